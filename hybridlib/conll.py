@@ -1,0 +1,260 @@
+"""Read column files, and turn words and part-of-speech tags into chunking features."""
+
+import codecs
+import gzip
+import os
+import re
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+__all__ = ["chunk_features", "read_conll"]
+
+# UTF-32 comes first because its little-endian mark begins with UTF-16's.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# str.splitlines would also break at characters, such as U+2028, that occur as tokens.
+_LINE_END = re.compile(r"\r*\n|\r")
+_DOCUMENT_START = re.compile(r"[ \t]*-DOCSTART-(?:[ \t]|$)")
+_METADATA = re.compile(r"# ?(?:\w[\w.:\[\] -]* =(?: |$)|new(?:doc|par) *$)")
+_FIRST_NUMBERED_ROW = re.compile(r"[ \t]*(?:1|1-\d+|0\.1)(?:[ \t]+[^ \t]+){3}")
+_RANGE_OR_EMPTY_NODE = re.compile(r"[ \t]*\d+[-.]\d+[ \t]")
+
+# The lines of one sentence, each under its number in the file.
+_Block = dict[int, str]
+
+
+def read_conll(
+    path: str | os.PathLike[str], encoding: str | None = None
+) -> list[list[tuple[str, ...]]]:
+    """Read a file that has one token on each line and a blank line between sentences.
+
+    Columns are split at tabs if the file has any between its values, and otherwise at spaces.
+    ``-DOCSTART-`` rows are left out, as are CoNLL-U's comments, multiword ranges and empty nodes.
+    A ``#`` token is kept.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, plain or gzipped.
+    encoding : str, optional
+        The text's encoding. By default UTF-8, unless a byte-order mark says UTF-16 or UTF-32.
+
+    Returns
+    -------
+    list of list of tuple of str
+        For each sentence, for each token, its columns.
+
+    Raises
+    ------
+    ValueError
+        If the file cannot be decoded, or its rows differ in their number of columns. The message
+        names the file and the line.
+    """
+    blocks = _token_lines(_blocks(_read_text(path, encoding)))
+    lines = {number: line for block in blocks for number, line in block.items()}
+    rows = _split_columns(lines, path)
+    return [[rows[number] for number in block] for block in blocks]
+
+
+def chunk_features(sentence: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Describe each token by the words and part-of-speech tags around it.
+
+    With ``w`` a word and ``p`` a tag, the features are ``w`` and ``p`` at offsets -2 to 2, the two
+    word pairs that hold the token, and the four tag pairs and three tag triples in that window.
+    One that would reach outside the sentence is left out. ``BOS`` and ``EOS`` mark the two ends.
+
+    Parameters
+    ----------
+    sentence : sequence of tuple of str
+        A ``(word, part of speech, ...)`` tuple for each token. Later columns are ignored, so a
+        label among them cannot leak into the features.
+
+    Returns
+    -------
+    list of list of str
+        The features of each token, in a form that `HybridTagger` accepts.
+
+    Examples
+    --------
+    >>> chunk_features([("Hello", "UH")])
+    [['w[0]=Hello', 'p[0]=UH', 'BOS', 'EOS']]
+    """
+    words, tags = _words_and_tags(sentence)
+    word_pairs = [f"{a}|{b}" for a, b in zip(words, words[1:], strict=False)]
+    tag_pairs = [f"{a}|{b}" for a, b in zip(tags, tags[1:], strict=False)]
+    tag_triples = [f"{a}|{b}" for a, b in zip(tag_pairs, tags[2:], strict=False)]
+    last = len(words) - 1
+    features = []
+    for t in range(last + 1):
+        token = [f"w[0]={words[t]}", f"p[0]={tags[t]}"]
+        if t >= 1:
+            token += (
+                f"w[-1]={words[t - 1]}",
+                f"p[-1]={tags[t - 1]}",
+                f"w[-1,0]={word_pairs[t - 1]}",
+                f"p[-1,0]={tag_pairs[t - 1]}",
+            )
+        else:
+            token.append("BOS")
+        if t >= 2:
+            token += (
+                f"w[-2]={words[t - 2]}",
+                f"p[-2]={tags[t - 2]}",
+                f"p[-2,-1]={tag_pairs[t - 2]}",
+                f"p[-2,-1,0]={tag_triples[t - 2]}",
+            )
+        if t <= last - 1:
+            token += (
+                f"w[1]={words[t + 1]}",
+                f"p[1]={tags[t + 1]}",
+                f"w[0,1]={word_pairs[t]}",
+                f"p[0,1]={tag_pairs[t]}",
+            )
+        else:
+            token.append("EOS")
+        if t <= last - 2:
+            token += (
+                f"w[2]={words[t + 2]}",
+                f"p[2]={tags[t + 2]}",
+                f"p[1,2]={tag_pairs[t + 1]}",
+                f"p[0,1,2]={tag_triples[t]}",
+            )
+        if 0 < t < last:
+            token.append(f"p[-1,0,1]={tag_triples[t - 1]}")
+        features.append(token)
+    return features
+
+
+def _words_and_tags(sentence: Sequence[Sequence[str]]) -> tuple[list[str], list[str]]:
+    words, tags = [], []
+    for position, token in enumerate(sentence):
+        try:
+            word, tag = (None, None) if isinstance(token, str) else token[:2]
+        except (TypeError, KeyError, ValueError):
+            word = tag = None
+        if not (isinstance(word, str) and isinstance(tag, str)):
+            raise ValueError(
+                f"Token {position} is {token!r:.60}. chunk_features takes one sentence, as a list "
+                "of (word, part of speech) tuples such as [('The', 'DT'), ('cat', 'NN')]."
+            )
+        words.append(word)
+        tags.append(tag)
+    return words, tags
+
+
+def _read_text(path: str | os.PathLike[str], encoding: str | None) -> str:
+    data = Path(path).read_bytes()
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.decompress(data)
+        except (OSError, EOFError, zlib.error) as error:
+            raise ValueError(f"{path} is a damaged gzip file ({error}). Get it again.") from None
+    if encoding is None:
+        marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
+        encoding = next(marked, "utf-8")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        readable, guess = data[: error.start].decode(encoding, "replace"), "cp1252"
+    else:
+        # UTF-16 without its mark often passes for UTF-8, but leaves NULs behind.
+        if "\0" not in text:
+            return text.rstrip("\x1a")
+        readable = text[: text.index("\0")]
+        guess = "utf-16-le" if readable else "utf-16-be"
+    raise ValueError(
+        f"{path}, line {len(_LINE_END.split(readable))}: this is not {encoding.upper()} text. "
+        f"Pass the file's encoding, such as encoding={guess!r}, or save it as UTF-8."
+    )
+
+
+def _blocks(text: str) -> list[_Block]:
+    """Group the lines into sentences."""
+    # Joining files leaves byte-order marks in the middle.
+    lines = [re.sub("^\ufeff(?![ \t]+[^ \t])", "", line) for line in _LINE_END.split(text)]
+    # Alone on its line, a Unicode space can be a token only if the file has one column.
+    one_column = not any(" " in line.strip() or "\t" in line.strip() for line in lines)
+    spaces = " \t" if one_column else None
+    blocks: list[_Block] = [{}]
+    for number, line in enumerate(lines, start=1):
+        if line.strip(spaces) and not _DOCUMENT_START.match(line):
+            blocks[-1][number] = line
+        elif blocks[-1]:
+            blocks.append({})
+    return blocks
+
+
+def _token_lines(blocks: list[_Block]) -> list[_Block]:
+    """Drop the lines that are not tokens.
+
+    Only where rows are numbered, as in CoNLL-U, is it certain that ``#``, ``1-2`` and ``1.1`` are
+    not words. Elsewhere a comment must have the form ``# key = value``.
+    """
+    first_rows = [
+        next((line for line in block.values() if not line.startswith("#")), "") for block in blocks
+    ]
+    numbered = any(first_rows) and all(_FIRST_NUMBERED_ROW.match(row) for row in first_rows if row)
+
+    def is_token(line: str) -> bool:
+        if numbered:
+            return not (line.startswith("#") or _RANGE_OR_EMPTY_NODE.match(line))
+        return not _METADATA.match(line)
+
+    kept = ({n: line for n, line in block.items() if is_token(line)} for block in blocks)
+    return [block for block in kept if block]
+
+
+def _split_columns(lines: _Block, path: str | os.PathLike[str]) -> dict[int, tuple[str, ...]]:
+    """Split every line, and insist that all have the same number of columns."""
+    tabbed = any("\t" in line.strip(" \t") for line in lines.values())
+    rows = _split_at_tabs(lines, path) if tabbed else _split_at_spaces(lines)
+    widths = Counter(map(len, rows.values()))
+    if len(widths) > 1:
+        usual = widths.most_common(1)[0][0]
+        number = next(n for n, row in rows.items() if len(row) != usual)
+        remedy = (
+            "Put a tab between every two columns"
+            if tabbed
+            else "If tokens hold spaces, separate the columns with tabs"
+        )
+        raise ValueError(
+            f"{path}, line {number}: expected {usual} columns as on other lines, but found "
+            f"{len(rows[number])} in {lines[number]!r:.80}. {remedy}; write _ for a missing value."
+        )
+    return rows
+
+
+def _split_at_spaces(lines: _Block) -> dict[int, tuple[str, ...]]:
+    return {n: tuple(filter(None, line.strip("\t ").split(" "))) for n, line in lines.items()}
+
+
+def _split_at_tabs(lines: _Block, path: str | os.PathLike[str]) -> dict[int, tuple[str, ...]]:
+    cells = {n: [cell.strip(" ") for cell in line.split("\t")] for n, line in lines.items()}
+    rows = {n: tuple(filter(None, row)) for n, row in cells.items()}
+    width = Counter(len(row) for row in rows.values() if len(row) > 1).most_common(1)[0][0]
+    labels = {row[-1] for row in rows.values() if len(row) == width}
+    for n, row in rows.items():
+        if len(row) == width - 1 and re.match(" +\t", lines[n]):
+            rows[n] = (lines[n].partition("\t")[0], *row)  # The token is itself a space.
+        elif len(row) == 1:
+            # A row typed with spaces is accepted, unless it may be a token without its label
+            # ("New York") or a remark.
+            typed = _split_at_spaces({n: lines[n]})[n]
+            if len(typed) == width and (typed[-1] in labels or (width > 2 and typed[0] != "#")):
+                rows[n] = typed
+    # Runs of tabs may be alignment. In a regular grid they are empty cells, and to close those up
+    # would move values to the wrong columns.
+    if len({len(row) for row in cells.values()}) == 1:
+        for column in list(zip(*cells.values(), strict=True))[1:]:
+            if any(column) and not all(column):
+                raise ValueError(
+                    f"{path}, line {list(cells)[column.index('')]}: a column is empty here, but "
+                    "not on other lines. Write _ for a missing value."
+                )
+    return rows

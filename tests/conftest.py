@@ -1,0 +1,33 @@
+"""Fixtures for the real data sets, which the tests use if present and never download."""
+
+import os
+
+import pytest
+
+from hybridlib import datasets
+
+
+def pytest_configure(config):
+    os.environ["HYBRIDLIB_OFFLINE"] = "1"
+
+
+def fetch_or_skip(fetch, name):
+    try:
+        return fetch()
+    except datasets.DataUnavailableError as error:
+        pytest.skip(f"needs {name}; see docs/data.md. {str(error).splitlines()[0]}")
+
+
+@pytest.fixture(scope="session")
+def usps():
+    return fetch_or_skip(datasets.fetch_usps, "the USPS digits")
+
+
+@pytest.fixture(scope="session")
+def conll2000():
+    return fetch_or_skip(datasets.fetch_conll2000, "CoNLL-2000")
+
+
+@pytest.fixture(scope="session")
+def ocr():
+    return fetch_or_skip(datasets.fetch_ocr, "the OCR letters")
