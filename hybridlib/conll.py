@@ -7,6 +7,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 __all__ = ["chunk_features", "read_conll"]
@@ -20,9 +21,12 @@ _BYTE_ORDER_MARKS = {
 }
 # str.splitlines would also break at characters, such as U+2028, that occur as tokens.
 _LINE_END = re.compile(r"\r*\n|\r")
+# Joining files leaves byte-order marks in the middle. One that is a whole token stays.
+_LEADING_MARK = re.compile(r"\A\ufeff|(?<=[\r\n])\ufeff(?![ \t]+\S)")
 _DOCUMENT_START = re.compile(r"[ \t]*-DOCSTART-(?:[ \t]|$)")
 _METADATA = re.compile(r"# ?(?:\w[\w.:\[\] -]* =(?: |$)|new(?:doc|par) *$)")
-_FIRST_NUMBERED_ROW = re.compile(r"[ \t]*(?:1|1-\d+|0\.1)(?:[ \t]+[^ \t]+){3}")
+_NUMBERED_ROW = re.compile(r"[ \t]*\d+(?:[-.]\d+)?(?:[ \t]+[^ \t]+){3}")
+_FIRST_NUMBER = re.compile(r"[ \t]*(?:1|1-\d+|0\.1)[ \t]")
 _RANGE_OR_EMPTY_NODE = re.compile(r"[ \t]*\d+[-.]\d+[ \t]")
 
 # The lines of one sentence, each under its number in the file.
@@ -86,8 +90,8 @@ def chunk_features(sentence: Sequence[Sequence[str]]) -> list[list[str]]:
     [['w[0]=Hello', 'p[0]=UH', 'BOS', 'EOS']]
     """
     words, tags = _words_and_tags(sentence)
-    word_pairs = [f"{a}|{b}" for a, b in zip(words, words[1:], strict=False)]
-    tag_pairs = [f"{a}|{b}" for a, b in zip(tags, tags[1:], strict=False)]
+    word_pairs = [f"{a}|{b}" for a, b in pairwise(words)]
+    tag_pairs = [f"{a}|{b}" for a, b in pairwise(tags)]
     tag_triples = [f"{a}|{b}" for a, b in zip(tag_pairs, tags[2:], strict=False)]
     last = len(words) - 1
     features = []
@@ -161,23 +165,24 @@ def _read_text(path: str | os.PathLike[str], encoding: str | None) -> str:
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        readable, guess = data[: error.start].decode(encoding, "replace"), "cp1252"
+        readable = data[: error.start].decode(encoding, "replace")
+        cause, guess = f"byte {data[error.start]:#04x}", "cp1252"
     else:
         # UTF-16 without its mark often passes for UTF-8, but leaves NULs behind.
         if "\0" not in text:
             return text.rstrip("\x1a")
         readable = text[: text.index("\0")]
-        guess = "utf-16-le" if readable else "utf-16-be"
+        cause, guess = "a NUL character", "utf-16-le" if readable else "utf-16-be"
     raise ValueError(
-        f"{path}, line {len(_LINE_END.split(readable))}: this is not {encoding.upper()} text. "
-        f"Pass the file's encoding, such as encoding={guess!r}, or save it as UTF-8."
+        f"{path}, line {len(_LINE_END.split(readable))}: {cause} does not belong in "
+        f"{encoding.upper()} text. Pass the file's encoding, such as encoding={guess!r}, or save "
+        "it as UTF-8."
     )
 
 
 def _blocks(text: str) -> list[_Block]:
     """Group the lines into sentences."""
-    # Joining files leaves byte-order marks in the middle.
-    lines = [re.sub("^\ufeff(?![ \t]+[^ \t])", "", line) for line in _LINE_END.split(text)]
+    lines = _LINE_END.split(_LEADING_MARK.sub("", text))
     # Alone on its line, a Unicode space can be a token only if the file has one column.
     one_column = not any(" " in line.strip() or "\t" in line.strip() for line in lines)
     spaces = " \t" if one_column else None
@@ -196,15 +201,17 @@ def _token_lines(blocks: list[_Block]) -> list[_Block]:
     Only where rows are numbered, as in CoNLL-U, is it certain that ``#``, ``1-2`` and ``1.1`` are
     not words. Elsewhere a comment must have the form ``# key = value``.
     """
-    first_rows = [
-        next((line for line in block.values() if not line.startswith("#")), "") for block in blocks
-    ]
-    numbered = any(first_rows) and all(_FIRST_NUMBERED_ROW.match(row) for row in first_rows if row)
+    sentences = [[line for line in block.values() if line[0] != "#"] for block in blocks]
+    numbered = any(sentences) and all(
+        _FIRST_NUMBER.match(rows[0]) and all(map(_NUMBERED_ROW.match, rows))
+        for rows in sentences
+        if rows
+    )
 
     def is_token(line: str) -> bool:
         if numbered:
             return not (line.startswith("#") or _RANGE_OR_EMPTY_NODE.match(line))
-        return not _METADATA.match(line)
+        return "\t" in line.rstrip() or not _METADATA.match(line)
 
     kept = ({n: line for n, line in block.items() if is_token(line)} for block in blocks)
     return [block for block in kept if block]

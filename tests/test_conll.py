@@ -1,0 +1,182 @@
+import gzip
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hybridlib.conll import chunk_features, read_conll
+
+CLEAN = "Zoë NNP B-NP\npaid VBD B-VP\n# # B-NP\n1.5 CD I-NP\n\n# # B-NP\n1-2 CD I-NP\n\n"
+SENTENCES = [
+    [("Zoë", "NNP", "B-NP"), ("paid", "VBD", "B-VP"), ("#", "#", "B-NP"), ("1.5", "CD", "I-NP")],
+    [("#", "#", "B-NP"), ("1-2", "CD", "I-NP")],
+]
+TABBED = CLEAN.replace(" ", "\t")
+FORMS = {
+    "clean": CLEAN,
+    "tabs": TABBED,
+    "runs of spaces": CLEAN.replace(" ", "   "),
+    "runs of tabs": TABBED.replace("Zoë\t", "Zoë\t\t"),
+    "padded tabs": CLEAN.replace(" ", " \t "),
+    "some rows tabbed": CLEAN.replace(" ", "\t", 2),
+    "indented": "  " + CLEAN.replace("\n", "\n  "),
+    "trailing spaces and tabs": CLEAN.replace("\n", " \t\n"),
+    "trailing tabs": TABBED.replace("\n", "\t\n"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CRLF converted twice": CLEAN.replace("\n", "\r\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no final blank line": CLEAN.rstrip(),
+    "many blank lines": "\n\n" + CLEAN.replace("\n\n", "\n \n\t\n\xa0\n\n"),
+    "documents": "-DOCSTART- -X- -X- O\n\n" + CLEAN.replace("\n\n", "\n-DOCSTART-\n"),
+    "metadata": "# newdoc\n# text = Zoë paid\n" + CLEAN,
+    "joined with marks": "\ufeff" + CLEAN.replace("\n\n", "\n\n\ufeff"),
+    "DOS end of file": CLEAN + "\x1a",
+    "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "gzip": gzip.compress(CLEAN.encode("utf-8-sig")),
+}
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("columns") / "sample.txt"
+
+    def read(content, **options):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_conll(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_reads_like_the_clean_file(read, form):
+    assert read(FORMS[form]) == SENTENCES
+
+
+@pytest.mark.parametrize("separator", [" ", "\t"])
+@pytest.mark.parametrize("token", ["\xa0", "\u3000", "a\xa0b", "\u2028", "\x85", "\ufeff", "#tag"])
+def test_unusual_tokens_survive(read, token, separator):
+    assert read(f"a{separator}X\n{token}{separator}O\n") == [[("a", "X"), (token, "O")]]
+
+
+@pytest.mark.parametrize("token", ["New York", " ", "# a = b"])
+def test_tabs_allow_spaces_in_tokens(read, token):
+    assert read(f"{token}\tB\nis\tO\n") == [[(token, "B"), ("is", "O")]]
+
+
+def test_one_column(read):
+    assert read("a\n\u3000\n#\n\nb") == [[("a",), ("\u3000",), ("#",)], [("b",)]]
+
+
+@pytest.mark.parametrize("content", ["", "\n \n", "-DOCSTART- O\n"])
+def test_a_file_without_tokens_has_no_sentences(read, content):
+    assert read(content) == []
+
+
+@pytest.mark.parametrize("width", [4, 10])
+def test_conllu_keeps_only_the_words(read, width):
+    blanks = ("_",) * (width - 2)
+    rows = [("1-2", "del"), ("1", "de"), ("2", "el"), ("2.1", "es"), ("3", "#"), ("4", "10 000")]
+    text = "# sent_id = 1\n#a remark\twith a tab\n"
+    text += "".join("\t".join(row + blanks) + "\n" for row in rows)
+    words = [rows[i] + blanks for i in (1, 2, 4, 5)]
+    assert read(text + "\n" + text) == [words, words]
+
+
+def test_a_score_is_not_a_multiword_range(read):
+    (sentence,) = read("1 CD I-NP O\nwon VBD I-VP O\n2-1 CD I-NP O\n")
+    assert [token[0] for token in sentence] == ["1", "won", "2-1"]
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "remedy"),
+    [
+        ("a X O\n\nb X\nc X O\n", 3, "write _"),
+        ("New York X O\nb X O\nc X O\n", 1, "with tabs"),
+        ("a\tO\nNew York\nc\tO\n", 2, "Put a tab"),
+        ("a\tX\tO\nNew York\tX\nc\tX\tO\n", 2, "write _"),
+        ("a\t\tO\nb\tX\t\n", 1, "Write _"),
+        ("a O\r\nZoë O\r\n".encode("cp1252"), 2, "encoding='cp1252'"),
+        ("a O\n".encode("utf-16-le"), 1, "encoding='utf-16-le'"),
+        ("a O\nb O".encode("utf-16")[:-1], 2, "encoding="),
+    ],
+)
+def test_errors_name_the_file_the_line_and_the_remedy(read, content, line, remedy):
+    with pytest.raises(ValueError, match=rf"sample\.txt, line {line}: .*{remedy}"):
+        read(content)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-8"])
+def test_a_given_encoding_is_used(read, encoding):
+    assert read(CLEAN.encode(encoding), encoding=encoding) == SENTENCES
+
+
+def test_a_truncated_gzip_file_is_refused(read):
+    with pytest.raises(ValueError, match=r"sample\.txt is a damaged gzip"):
+        read(gzip.compress(CLEAN.encode())[:-10])
+
+
+@st.composite
+def corpora(draw):
+    word = st.text("ab#1-.é語😀\xa0\u3000\u2028", min_size=1, max_size=4)
+    token = st.tuples(word, *[st.sampled_from(["O", "B-NP", "#", "_"])] * draw(st.integers(1, 2)))
+    return draw(st.lists(st.lists(token, min_size=1, max_size=4), max_size=4))
+
+
+@seeded
+@given(
+    sentences=corpora(),
+    separator=st.sampled_from([" ", "   ", "\t", " \t"]),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+    blank=st.sampled_from(["", " ", "\t", "-DOCSTART- O"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    pack=st.sampled_from([bytes, gzip.compress]),
+)
+def test_what_is_written_is_read_back(read, sentences, separator, newline, blank, encoding, pack):
+    blocks = [newline.join(map(separator.join, sentence)) for sentence in sentences]
+    assert read(pack((newline + blank + newline).join(blocks).encode(encoding))) == sentences
+
+
+@seeded
+@given(st.binary(max_size=30) | st.text("a1#= \t\n\r\xa0", max_size=30))
+def test_any_file_gives_a_table_or_a_clear_error(read, content):
+    try:
+        sentences = read(content)
+    except ValueError as error:
+        assert "sample.txt" in str(error)
+    else:
+        assert all(sentences)
+        assert len({len(token) for sentence in sentences for token in sentence}) <= 1
+
+
+@pytest.mark.parametrize("length", range(7))
+def test_features_follow_the_templates(length):
+    sentence = [(f"word{t}", f"tag{t}", "label") for t in range(length)]
+    singles = [(i,) for i in range(-2, 3)]
+    templates = [("w", 0, offsets) for offsets in [*singles, (-1, 0), (0, 1)]]
+    templates += [("p", 1, range(i, i + n)) for n in (1, 2, 3) for i in range(-2, 4 - n)]
+    features = chunk_features(sentence)
+    assert len(features) == length
+    for t, token in enumerate(features):
+        expected = [
+            f"{name}[{','.join(map(str, offsets))}]="
+            + "|".join(sentence[t + i][column] for i in offsets)
+            for name, column, offsets in templates
+            if t + offsets[0] >= 0 and t + offsets[-1] < length
+        ]
+        assert sorted(token) == sorted(expected + ["BOS"] * (t == 0) + ["EOS"] * (t == length - 1))
+
+
+@pytest.mark.parametrize(
+    "sentence", [["to", "be"], "to be", [("to",)], [("to", None)], [{"w": "to"}], [7], SENTENCES]
+)
+def test_features_need_one_sentence_of_words_and_tags(sentence):
+    with pytest.raises(ValueError, match=r"Token 0 .*\(word, part of speech\)"):
+        chunk_features(sentence)
+
+
+def test_number_of_features_on_conll2000(conll2000):
+    features = {f for words in conll2000.X_train for token in chunk_features(words) for f in token}
+    assert len(features) == 335_674

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from seqeval import scheme as seqeval_schemes
+from seqeval.metrics import classification_report
+
+from hybridlib.metrics import span_f1, span_f1_scorer, span_report
+
+
+def tags(text):
+    return [sequence.split() for sequence in text.split("|")]
+
+
+def noisy_pair(prefixes, seed):
+    """Random tags, well formed or not, and a copy with a fifth of them drawn again."""
+    rng = np.random.default_rng(seed)
+    labels = ["O"] + [f"{prefix}-{kind}" for prefix in prefixes for kind in ("NP", "ARG-1")]
+    true = [rng.choice(labels, size=n) for n in rng.integers(0, 9, size=150)]
+    pred = [np.where(rng.random(len(y)) < 0.2, rng.choice(labels, len(y)), y) for y in true]
+    return [y.tolist() for y in true], [y.tolist() for y in pred]
+
+
+def assert_same_report(ours, theirs):
+    assert set(ours) == set(theirs) - {"macro avg", "weighted avg"}
+    for kind, row in ours.items():
+        values = [row[key] for key in ("precision", "recall", "f1", "support")]
+        assert values == pytest.approx(list(theirs[kind].values()))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("prefixes", ["BI", "IE", "BIES"])
+def test_default_mode_matches_seqeval(prefixes, seed):
+    true, pred = noisy_pair(prefixes, seed)
+    assert_same_report(span_report(true, pred), classification_report(true, pred, output_dict=True))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("scheme", "prefixes"), [("IOB2", "BI"), ("IOBES", "BIES")])
+def test_strict_mode_matches_seqeval(scheme, prefixes, seed):
+    true, pred = noisy_pair(prefixes, seed)
+    theirs = classification_report(
+        true, pred, output_dict=True, mode="strict", scheme=getattr(seqeval_schemes, scheme)
+    )
+    assert_same_report(span_report(true, pred, strict=True, scheme=scheme), theirs)
+
+
+@pytest.mark.parametrize(
+    ("true", "pred", "lenient", "strict"),
+    [
+        ("O B-X I-X", "O I-X I-X", 1, 0),
+        ("I-X B-X O I-Y", "I-X B-X O I-Y", 1, 1),
+        ("I-X B-X O I-Y", "I-X B-X O B-Y", 1, 4 / 5),
+        ("B-X E-X S-Y", "B-X I-X S-Y", 1, 2 / 3),
+        ("B-X L-X U-Y", "B-X L-X O", 2 / 3, 2 / 3),
+        ("B I O B B", "B I O B I", 2 / 5, 2 / 5),
+        ("B-X | B-X", "B-X | I-X", 1, 2 / 3),
+        ("B-X I-X", "B-X I-Y", 0, 0),
+        ("O O |", "O O |", 0, 0),
+    ],
+)
+def test_cases_worked_by_hand(true, pred, lenient, strict):
+    assert span_f1(tags(true), tags(pred)) == pytest.approx(lenient)
+    assert span_f1(tags(true), tags(pred), strict=True) == pytest.approx(strict)
+
+
+def test_report_counts_types_that_only_one_side_has():
+    report = span_report(tags("B-X B-X B-Z"), tags("B-X B-Y O"))
+    counts = {k: (row["support"], row["predicted"], row["correct"]) for k, row in report.items()}
+    assert counts == {"X": (2, 1, 1), "Y": (0, 1, 0), "Z": (1, 0, 0), "micro avg": (3, 2, 1)}
+
+
+@pytest.mark.parametrize("tag", ["NOUN", "IN", "SYM", "B-", "b-NP", "O-NP", "", None, 3])
+def test_other_tags_are_refused(tag):
+    with pytest.raises(ValueError, match=r"y_pred\[0\]\[1\] .* not a chunk tag"):
+        span_f1([["O", "O"]], [["O", tag]])
+
+
+@pytest.mark.parametrize(
+    ("true", "pred", "options", "message"),
+    [
+        (["B", "I"], ["B", "I"], {}, "list of sequences"),
+        (tags("O | O"), tags("O"), {}, "2 sequences but y_pred has 1"),
+        (tags("O | O O"), tags("O | O"), {}, "Sequence 1 has 2 tags in y_true but 1"),
+        (tags("O"), tags("O"), {"strict": True, "scheme": "bio"}, "scheme must be"),
+        (tags("O"), tags("O"), {"scheme": "IOB2"}, "strict=True"),
+        (tags("B O I"), tags("O O O"), {"strict": True}, r"y_true\[0\]\[2\].*scheme='IOB2'"),
+    ],
+)
+def test_bad_input_is_explained(true, pred, options, message):
+    with pytest.raises(ValueError, match=message):
+        span_f1(true, pred, **options)
+
+
+def test_scorer_scores_the_predictions():
+    class Echo:
+        def predict(self, X):
+            return X
+
+    assert span_f1_scorer(Echo(), tags("B-X O"), tags("B-X B-Y")) == pytest.approx(2 / 3)
