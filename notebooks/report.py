@@ -49,7 +49,7 @@ class Report:
         self.real = False
         self._folder = None if output_dir is None else Path(output_dir)
         self._claims: list[dict[str, str]] = []
-        self._fetched: dict[str, bool] = {}
+        self._fetched: dict[str, dict[str, str] | str] = {}
         if self._folder:
             self._folder.mkdir(parents=True, exist_ok=True)
         plt.style.use(_STYLE)
@@ -127,14 +127,15 @@ class Report:
             self.real = False
             return stand_in()
         try:
-            data, fetched = fetch(), True
+            data = fetch()
+            self._fetched[fetch.__name__] = getattr(data, "checksums", {})
         except DataUnavailableError:
             # The error's own text names folders of this machine, so it stays out of the notebook.
             print(f"STAND-IN RUN: {fetch.__name__}() could not get its data (see docs/data.md).")
             print("The figures below come from an embedded stand-in, not from the real data set.")
-            data, fetched = stand_in(), False
-        self._fetched[fetch.__name__] = fetched
-        self.real = all(self._fetched.values())
+            data = stand_in()
+            self._fetched[fetch.__name__] = "stand-in"
+        self.real = "stand-in" not in self._fetched.values()
         if self._folder:
             (self._folder / "datasets.json").write_text(json.dumps(self._fetched))
         return data
