@@ -1,0 +1,38 @@
+# With this environment active, make uses it instead of building .venv.
+# To import hybridlib outside make as well, add it with `pip install --no-deps -e .`
+name: hybridlib
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - pip
+  - cvxpy>=1.6
+  - dask-core>=2024.8
+  - distributed>=2024.8
+  - hypothesis>=6.100
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.9
+  - mypy>=1.11
+  - nbclient>=0.10
+  - nbformat>=5.10
+  - nbval>=0.11
+  - numba>=0.61
+  - numpy>=2.0
+  - packaging>=24.2
+  - pandas>=2.2
+  - papermill>=2.6
+  - pooch>=1.8
+  - psutil>=5.9
+  - pytest>=8.2
+  - pytest-xdist>=3.6
+  - python-crfsuite>=0.9.11
+  - pyyaml>=6.0
+  - ruff>=0.12
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - seqeval>=1.2
+  - setuptools>=77
+  - sklearn-crfsuite>=0.5
+  - tqdm>=4.66
