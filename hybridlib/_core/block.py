@@ -1,0 +1,54 @@
+"""The block solver: move one example's whole p towards the model's own distribution."""
+
+from .dual import Dual
+from .hinge import improve_q
+from .inference import forward_backward
+from .jit import jit, step
+from .problem import Loss
+from .tables import add, clear, dot, gather, scatter
+from .visit import Batch, Visit, Workspace, begin, finish
+
+
+@step
+def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspace) -> None:
+    """Mix p with the model's distribution, by the share that most raises a lower bound on D.
+
+    With g the example's gap and d the change in its expected features, the share is
+    min(1, λg / (cα‖d‖²)). Mixing the entropies likewise keeps a lower bound, as H is concave.
+    """
+    i, T, A = visit.example, visit.length, batch.transitions
+    S, nodes, edges = work.initial[:T], work.spare[:T], work.spare_edges
+    old_nodes, old_edges = dual.nodes[visit.first : visit.first + T], dual.edges[i]
+    entropy = forward_backward(S, A, work.trellis, nodes, edges)[1] - dual.entropy[i]
+    add(nodes, -1.0, old_nodes)
+    add(edges, -1.0, old_edges)
+    gap = dot(S, nodes) + dot(A, edges) + entropy
+
+    probe, response = work.probe[: visit.n_slots], work.scores[:T]
+    scatter(batch.to_slots.write, visit.row, nodes, probe)
+    gather(batch.to_slots.read, visit.row, probe, response)
+    weight = loss.weights[i] * loss.alpha
+    rate = weight * (dot(nodes, response) + batch.edge_step * dot(edges, edges))
+    # Near the optimum the gap drowns in rounding, but it is at least ‖p - model‖₁² / 2 (Pinsker).
+    gap = max(gap, dot(nodes, nodes) / T)
+    share = 1.0 if gap >= rate else gap / rate
+
+    add(old_nodes, share, nodes)
+    add(old_edges, share, edges)
+    dual.entropy[i] += share * entropy
+    add(work.change, -weight * share, nodes)
+    add(work.slots, -weight * share, probe)
+    add(A, -weight * share * batch.edge_step, edges)
+    clear(probe)
+
+
+@jit
+def sweep(loss: Loss, dual: Dual, batch: Batch, work: Workspace, rounds: int) -> None:
+    """Visit a batch's examples in order."""
+    for index in range(len(batch.examples)):
+        visit = begin(loss, batch, index, work)
+        if loss.alpha > 0:
+            _improve_p(loss, dual, batch, visit, work)
+        if loss.alpha < 1:
+            improve_q(loss, dual.flow, batch, visit, work, rounds)
+        finish(batch, visit, work)

@@ -1,0 +1,92 @@
+"""Prepare a linear model's features for the solvers, without changing the problem."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from .jit import jit
+from .problem import TrainingSet
+from .tables import Rows, make_rows
+
+_FULL = 1 / 3  # A column this full takes at most twice the memory when it is stored dense.
+_MOST_ROTATED = 2048
+
+
+class Features:
+    """The features and the intercept's constant, with the full columns made orthogonal.
+
+    A rotation leaves ‖w‖ alone, and lets one step size per column undo both their scales and their
+    correlations. Sparse columns stay as they are.
+    """
+
+    def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
+        X, (n, d) = data.X, data.X.shape
+        weights = np.repeat(data.weights, np.diff(data.starts))
+        counts = np.bincount(X.indices, minlength=d) if sparse.issparse(X) else (X != 0).sum(axis=0)
+        full = counts >= _FULL * n
+        if min(full.sum(), n) > _MOST_ROTATED:
+            full[:] = False
+        self._full, self._fit_intercept = full, fit_intercept
+        block = X[:, full]
+        block = block.toarray() if sparse.issparse(block) else block
+        block = np.column_stack([block, np.ones((n, int(fit_intercept)))])
+        self._rotation = _principal_axes(block * np.sqrt(weights)[:, None])
+        rest = sparse.csr_array(X[:, ~full] if full.any() else X)
+        self.rows = _side_by_side(block @ self._rotation, rest)
+        self.matrix = sparse.csr_array(
+            (self.rows.values, self.rows.columns.view(np.int32), _narrow(self.rows.starts)),
+            shape=(n, self._rotation.shape[1] + rest.shape[1]),
+        )
+        self.energy = np.zeros(self.matrix.shape[1])  # Σ c·x² in each column
+        _add_squares(self.rows, weights, self.energy)
+
+    def restore(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights of the original features, and the intercept."""
+        width = self._rotation.shape[1]
+        block = self._rotation @ weights[:width]
+        result = np.empty((len(self._full), weights.shape[1]))
+        result[self._full], result[~self._full] = block[: self._full.sum()], weights[width:]
+        return result, block[-1].copy() if self._fit_intercept else np.zeros(weights.shape[1])
+
+
+def _narrow(starts: np.ndarray) -> np.ndarray:
+    return starts.astype(np.int32) if starts[-1] < 2**31 else starts
+
+
+def _principal_axes(block: np.ndarray) -> np.ndarray:
+    """Return orthonormal columns that span the rows and make the features orthogonal."""
+    block /= np.abs(block).max(initial=1e-300)
+    if block.shape[1] > len(block):
+        return linalg.svd(block, full_matrices=False)[2].T
+    return np.linalg.eigh(block.T @ block)[1]
+
+
+def _side_by_side(block: np.ndarray, rest: Any) -> Rows:
+    right = make_rows(rest.indptr, rest.indices, rest.data)
+    if not block.shape[1]:
+        return right
+    size = block.size + rest.nnz
+    starts = right.starts + np.arange(len(block) + 1) * block.shape[1]
+    rows = make_rows(starts, np.empty(size, np.int32), np.empty(size))
+    _fill_side_by_side(block, right, rows)
+    return rows
+
+
+@jit
+def _fill_side_by_side(block: np.ndarray, right: Rows, out: Rows) -> None:
+    width = block.shape[1]
+    for t in range(len(block)):
+        at = out.starts[t]
+        for j in range(width):
+            out.columns[at + j], out.values[at + j] = j, block[t, j]
+        for j in range(right.starts[t], right.starts[t + 1]):
+            to = j + (t + 1) * width
+            out.columns[to], out.values[to] = right.columns[j] + width, right.values[j]
+
+
+@jit
+def _add_squares(rows: Rows, weights: np.ndarray, out: np.ndarray) -> None:
+    for t in range(len(weights)):
+        for j in range(rows.starts[t], rows.starts[t + 1]):
+            out[rows.columns[j]] += weights[t] * rows.values[j] ** 2

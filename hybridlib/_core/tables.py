@@ -1,0 +1,92 @@
+"""Arithmetic on padded tables, and the sparse rows that connect tokens to them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import step
+from .simd import LANES, load, splat, store, total
+
+
+class Rows(NamedTuple):
+    """A sparse matrix in CSR form, with one row per token."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+class Coupling(NamedTuple):
+    """How tokens reach a table V: scores are ``read @ V``, and an update adds ``write.T @ δ``.
+
+    This is all that a solver knows of a model. A linear model's table is its weights, which tokens
+    read through their features. A kernel model's table is the scores themselves: a token reads its
+    own row, and writes to every row in proportion to the kernel.
+    """
+
+    read: Rows
+    write: Rows
+
+
+def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Rows:
+    """Return rows of the one array type that the core is compiled for."""
+    return Rows(
+        np.require(starts, np.int64, "CW"),
+        np.require(columns, np.int32, "CW").view(np.uint32),
+        np.require(values, np.float64, "CW"),
+    )
+
+
+@step
+def gather(rows: Rows, first: int, table: np.ndarray, out: np.ndarray) -> None:
+    """Set out = rows[first : first + len(out)] @ table."""
+    for t in range(len(out)):
+        start, stop = rows.starts[first + t], rows.starts[first + t + 1]
+        for k in range(0, out.shape[1], LANES):
+            # Two sums, so that each product need not wait for the one before.
+            even, odd = splat(0.0), splat(0.0)
+            for j in range(np.uintp(start), np.uintp(max(stop - 1, 0)), np.uintp(2)):
+                even += rows.values[j] * load(table, rows.columns[j], k)
+                odd += rows.values[j + np.uintp(1)] * load(table, rows.columns[j + np.uintp(1)], k)
+            if (stop - start) % 2:
+                even += rows.values[stop - 1] * load(table, rows.columns[stop - 1], k)
+            store(out, t, k, even + odd)
+
+
+@step
+def scatter(rows: Rows, first: int, change: np.ndarray, table: np.ndarray) -> None:
+    """Add rows[first : first + len(change)].T @ change to the table."""
+    for t in range(len(change)):
+        start, stop = np.uintp(rows.starts[first + t]), np.uintp(rows.starts[first + t + 1])
+        for k in range(0, change.shape[1], LANES):
+            vector = load(change, t, k)
+            if total(vector * vector) != 0.0:
+                for j in range(start, stop):
+                    row = rows.columns[j]
+                    store(table, row, k, load(table, row, k) + rows.values[j] * vector)
+
+
+@step
+def clear(table: np.ndarray) -> None:
+    """Set a table to zero."""
+    for t in range(len(table)):
+        for k in range(0, table.shape[1], LANES):
+            store(table, t, k, splat(0.0))
+
+
+@step
+def add(table: np.ndarray, factor: float, other: np.ndarray) -> None:
+    """Add factor·other to the first ``len(other)`` rows of a table."""
+    for t in range(len(other)):
+        for k in range(0, other.shape[1], LANES):
+            store(table, t, k, load(table, t, k) + factor * load(other, t, k))
+
+
+@step
+def dot(table: np.ndarray, other: np.ndarray) -> float:
+    """Return the inner product of two tables, over the rows of the second."""
+    result = splat(0.0)
+    for t in range(len(other)):
+        for k in range(0, other.shape[1], LANES):
+            result += load(table, t, k) * load(other, t, k)
+    return total(result)
