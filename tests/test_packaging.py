@@ -43,9 +43,8 @@ def test_environment_yml_matches_pyproject():
 
 
 def test_the_pins_are_plain_and_satisfy_pyproject():
-    lines = [
-        line for line in (ROOT / "requirements.txt").read_text().splitlines() if line[:1] != "#"
-    ]
+    text = (ROOT / "requirements.txt").read_text()
+    lines = [line.partition(";")[0] for line in text.splitlines() if not line.startswith("#")]
     assert [line for line in lines if not re.fullmatch(r"[a-z0-9-]+==[\w.]+", line)] == []
     pins = dict(line.split("==") for line in lines)
     assert [need for need in DECLARED if pins[need.name] not in need.specifier] == []
