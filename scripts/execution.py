@@ -4,11 +4,13 @@ import os
 import re
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
+from traitlets.config import Config
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -21,14 +23,17 @@ def execute(source: Path, target: Path, parameters: dict[str, Any]) -> None:
     """Run `source` in its own folder and save it as `target`, as far as it got."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        papermill.execute_notebook(
-            source,
-            target,
-            parameters,
-            kernel_name="python3",
-            cwd=source.parent,
-            progress_bar=sys.stderr.isatty(),
-        )
+        # Sockets in a private folder keep the kernel off TCP, which it would warn about each time.
+        with TemporaryDirectory() as sockets:
+            papermill.execute_notebook(
+                source,
+                target,
+                parameters,
+                kernel_name="python3",
+                cwd=source.parent,
+                progress_bar=sys.stderr.isatty(),
+                config=Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"}),
+            )
     except papermill.PapermillExecutionError as error:
         raise ExecutionError(f"cell [{error.exec_count}]: {error.ename}: {error.evalue}") from error
     except DeadKernelError as error:
