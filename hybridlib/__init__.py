@@ -1,0 +1,7 @@
+"""Classifiers and sequence taggers between the CRF and the SVM, trained in the dual."""
+
+from hybridlib._classifier import HybridClassifier
+from hybridlib._loading import load
+from hybridlib._tagger import HybridTagger
+
+__all__ = ["HybridClassifier", "HybridTagger", "load"]

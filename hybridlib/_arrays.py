@@ -1,0 +1,128 @@
+"""Checks on numeric input. Compiled code tests no bounds, so nothing reaches it unchecked."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+Place: TypeAlias = Callable[[int], str]  # Says where a row of packed data came from.
+
+
+def check_storage(X: Any, name: str) -> None:
+    """Refuse an array that converting would misread, or that would crash SciPy's C code."""
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError(f"{name} has masked values. Fill them in first.")
+    if not sparse.issparse(X):
+        return
+    try:
+        if X.format == "coo":
+            sparse.coo_array((X.data, X.coords), shape=X.shape)
+        elif X.format in ("csr", "csc", "bsr"):
+            if X.indices.dtype.kind != "i" or X.indptr.dtype.kind != "i":
+                raise ValueError("its indices must be signed integers")
+            if (X.indptr[1:] < X.indptr[:-1]).any():
+                raise ValueError("indptr must not decrease")
+            copy.copy(X).check_format(full_check=True)  # The check rebinds attributes.
+    except ValueError as error:
+        raise ValueError(f"{name} is a malformed sparse matrix: {error}.") from None
+
+
+def as_matrix(X: Any, name: str) -> Matrix:
+    """Return a 2-D input as a C-ordered or CSR array of float64, copying only if needed."""
+    check_storage(X, name)
+    try:
+        matrix = X if sparse.issparse(X) else np.asarray(X)
+    except ValueError:
+        raise ValueError(f"The rows of {name} must all have the same length.") from None
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name} must be a 2-D array of real numbers; "
+            f"got shape {matrix.shape} and dtype {matrix.dtype}."
+        )
+    if not sparse.issparse(matrix):
+        return np.ascontiguousarray(matrix, dtype=np.float64)
+    if matrix.format != "csr":
+        matrix = matrix.tocsr()
+        check_storage(matrix, name)
+    values = np.ascontiguousarray(matrix.data, dtype=np.float64)
+    indices, indptr = map(np.ascontiguousarray, (matrix.indices, matrix.indptr))
+    return sparse.csr_array((values, indices, indptr), shape=matrix.shape)
+
+
+def check_finite(X: Matrix, place: Place) -> None:
+    """Raise ValueError at the first NaN or infinity."""
+    finite = np.isfinite(X if isinstance(X, np.ndarray) else X.data)
+    if finite.all():
+        return
+    first = int(finite.argmin())
+    if isinstance(X, np.ndarray):
+        row, column = divmod(first, X.shape[1])
+    else:
+        row, column = segment_of(X.indptr, first), X.indices[first]
+    raise ValueError(
+        f"X holds NaN or infinity at {place(row)}, feature {column}. Features must be finite."
+    )
+
+
+def check_gram(gram: np.ndarray) -> None:
+    """Refuse a precomputed kernel that is not square and symmetric."""
+    if gram.shape[0] != gram.shape[1]:
+        raise ValueError(f"A precomputed kernel must be a square matrix; got shape {gram.shape}.")
+    # One random probe finds asymmetry without making a second n x n array.
+    probe = np.random.default_rng(0).normal(size=len(gram))
+    left, right = probe @ gram, gram @ probe
+    if np.abs(left - right).max() > 1e-5 * np.abs(right).max():
+        raise ValueError("A precomputed kernel must be symmetric: pass k(X_train, X_train).")
+
+
+def as_weights(sample_weight: Any, n: int, unit: str) -> np.ndarray:
+    """Return one finite, non-negative weight for each of n samples or sequences."""
+    if sample_weight is None:
+        return np.ones(n)
+    check_storage(sample_weight, "sample_weight")
+    expected = f"sample_weight must hold one number for each of the {n} {unit}s"
+    try:
+        weights = np.asarray(sample_weight)
+        if weights.dtype.kind not in "biufO":
+            raise ValueError(f"it has dtype {weights.dtype}")
+        weights = weights.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{expected}: {error}") from None
+    if weights.shape not in ((), (n,)):
+        raise ValueError(f"{expected}; got shape {weights.shape}.")
+    weights = np.full(n, weights)
+    for i in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))):
+        raise ValueError(
+            f"sample_weight must be finite and not negative; {unit} {i} has {weights[i]}."
+        )
+    if n and not weights.any():
+        raise ValueError("Every sample_weight is zero, so there is nothing to train on.")
+    return weights
+
+
+def weighted_variance(X: Matrix, weights: np.ndarray) -> float:
+    """Return the variance of all the entries of X, counting row i `weights[i]` times."""
+    shares = weights / weights.max()
+    shares /= shares.sum() * X.shape[1]
+    mean = shares @ X.sum(axis=1)
+    if isinstance(X, np.ndarray):
+        centred = X - mean
+        return float(shares @ np.einsum("ij,ij->i", centred, centred))
+    X = X.copy()
+    X.sum_duplicates()
+    stored = np.diff(X.indptr)
+    from_zeros = shares @ (X.shape[1] - stored) * mean**2
+    return float(np.repeat(shares, stored) @ (X.data - mean) ** 2 + from_zeros)
+
+
+def offsets(lengths: Any) -> np.ndarray:
+    """Return where segments of these lengths start when laid end to end, then the total."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def segment_of(starts: np.ndarray, position: int) -> int:
+    """Return the segment that holds a position, given the segments' offsets."""
+    return int(np.searchsorted(starts, position, side="right")) - 1

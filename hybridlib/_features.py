@@ -1,0 +1,176 @@
+"""Named features, by python-crfsuite's rules, as a sparse matrix.
+
+A corpus holds millions of feature strings, so the common case runs inside `map`, `chain` and
+`np.fromiter`, with no Python-level loop over them.
+"""
+
+import reprlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
+from decimal import Decimal
+from functools import lru_cache
+from itertools import chain, compress, count, repeat
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hybridlib._arrays import Place, offsets, segment_of
+
+HOW_TO_MAKE_FEATURES = (
+    "A token is a feature dict or a list of feature strings, and X is a list of sequences of "
+    "tokens, as in X = [[{'word': word} for word in sentence] for sentence in sentences]."
+)
+_NUMBERS = (float, int, np.bool_, Real, Decimal)
+_BATCH = 1024  # Tokens whose names are spelt out at once: few enough to stay in the CPU's cache.
+
+Entries = tuple[list[str], np.ndarray, list[int]]  # Names, values, and how many each token has.
+
+
+def is_flat_list(token: Any) -> bool:
+    """Tell whether a token lists its features, which may be names or numbers."""
+    is_vector = getattr(token, "ndim", 0) == 1 and not sparse.issparse(token)
+    return is_vector or isinstance(token, list | tuple)
+
+
+def learn_features(
+    tokens: list[Any], weights: np.ndarray, min_freq: float, place: Place
+) -> tuple[sparse.csr_array, dict[str, int]]:
+    """Return the tokens' matrix, and a vocabulary that numbers features as they first appear."""
+    vocabulary: defaultdict[str, int] = defaultdict(count().__next__)
+    X = encode_features(tokens, vocabulary, place)
+    if min_freq <= 1:
+        return X, dict(vocabulary)
+    X.sum_duplicates()
+    # A weight of n stands for n copies, but a small weight does not make a feature rarer.
+    copies = np.repeat(np.maximum(weights, 1), np.diff(X.indptr))
+    frequent = np.bincount(X.indices, copies, X.shape[1]) >= min_freq
+    names = compress(vocabulary, frequent.tolist())
+    return X[:, np.flatnonzero(frequent)], dict(zip(names, count()))
+
+
+def encode_features(
+    tokens: list[Any], vocabulary: dict[str, int], place: Place
+) -> sparse.csr_array:
+    """Return the tokens' matrix, leaving out features that the vocabulary has no column for."""
+    columns, values, lengths = [np.empty(0, np.int32)], [np.empty(0)], []
+    for first in range(0, len(tokens), _BATCH):
+        batch = tokens[first : first + _BATCH]
+        names, numbers, sizes = _plain_strings(batch) or _spell_out(batch, first, place)
+        columns.append(_columns(names, vocabulary))
+        values.append(numbers)
+        lengths += sizes
+    indices, data, indptr = np.concatenate(columns), np.concatenate(values), offsets(lengths)
+    seen = indices >= 0
+    if not seen.all():
+        indptr -= np.searchsorted(np.flatnonzero(~seen), indptr)
+        indices, data = indices[seen], data[seen]
+    if len(indices) < 2**31:
+        indptr = indptr.astype(np.int32)  # Otherwise SciPy widens the indices to match.
+    return sparse.csr_array((data, indices, indptr), shape=(len(tokens), len(vocabulary)))
+
+
+def _columns(names: list[Any], vocabulary: dict[str, int]) -> np.ndarray:
+    """Return each name's column: -1 if it is unknown, unless the vocabulary is still growing."""
+    if isinstance(vocabulary, defaultdict):
+        return np.fromiter(map(vocabulary.__getitem__, names), np.int32, len(names))
+    return np.fromiter(map(vocabulary.get, names, repeat(-1)), np.int32, len(names))
+
+
+def _plain_strings(tokens: list[Any]) -> Entries | None:
+    """Return the features of tokens that are all lists of strings, or else None."""
+    if set(map(type, tokens)) <= {list, tuple}:
+        names = list(chain.from_iterable(tokens))
+        if set(map(type, names)) <= {str}:
+            return names, np.ones(len(names)), list(map(len, tokens))
+    return None
+
+
+def _spell_out(tokens: list[Any], first: int, place: Place) -> Entries:
+    """Return the features of tokens of any form. The first is token `first` of the whole batch."""
+    names: list[str] = []
+    values: list[float] = []
+    ends = [0]
+    try:
+        for token in tokens:
+            _add_token(token, names, values)
+            ends.append(len(names))
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise ValueError(f"Cannot read X at {place(first + len(ends) - 1)}: {error}") from None
+    numbers = np.array(values, dtype=np.float64)
+    for i in np.flatnonzero(~np.isfinite(numbers)):
+        raise ValueError(
+            f"X holds NaN or infinity at {place(first + segment_of(np.array(ends), i))}, "
+            f"feature {names[i]!r}. Features must be finite."
+        )
+    return names, numbers, np.diff(ends).tolist()
+
+
+def _add_token(token: Any, names: list[str], values: list[float]) -> None:
+    if isinstance(token, (dict, Mapping)):
+        for key, value in token.items():
+            if type(key) is not str:
+                key = _text(key)
+            kind = type(value)
+            if kind is str:
+                names.append(f"{key}:{value}")
+                values.append(1.0)
+            elif kind is bool or kind is float:
+                names.append(key)
+                values.append(value)
+            else:
+                _add_value(key, value, names, values)
+    elif is_flat_list(token) or isinstance(token, Set):
+        names.extend(_texts(token))
+        values.extend(repeat(1.0, len(token)))
+    else:
+        raise ValueError(f"the token is {reprlib.repr(token)}. {HOW_TO_MAKE_FEATURES}")
+
+
+def _add_value(key: str, value: Any, names: list[str], values: list[float]) -> None:
+    """Add the features of one entry of a dict, whatever its value."""
+    if hasattr(value, "tolist") and not isinstance(value, str):
+        value = value.tolist()
+    if isinstance(value, _NUMBERS):
+        names.append(key)
+        values.append(float(value))
+    elif isinstance(value, str | bytes):
+        names.append(f"{key}:{_text(value)}")
+        values.append(1.0)
+    elif isinstance(value, Mapping):
+        for inner, item in value.items():
+            _add_value(f"{key}:{_text(inner)}", item, names, values)
+    elif isinstance(value, list | tuple) and _all_are(value, _NUMBERS):
+        names.extend(_vector_names(key, len(value)))
+        values.extend(map(float, value))
+    elif isinstance(value, list | tuple | Set) and _all_are(value, (str, bytes)):
+        names.extend(f"{key}:{text}" for text in _texts(value))
+        values.extend(repeat(1.0, len(value)))
+    else:
+        raise ValueError(
+            f"feature {key!r} is {reprlib.repr(value)}. A value must be a string, a number, "
+            "a dict, a list or set of strings, or a 1-D vector of numbers."
+        )
+
+
+def _all_are(items: Iterable[Any], kinds: tuple[type, ...]) -> bool:
+    return all(issubclass(kind, kinds) for kind in set(map(type, items)))
+
+
+@lru_cache(maxsize=64)
+def _vector_names(key: str, length: int) -> tuple[str, ...]:
+    return tuple(f"{key}:{i}" for i in range(length))
+
+
+def _texts(items: Iterable[Any]) -> Iterable[str]:
+    # A set's order differs between processes, and the weights must not.
+    return sorted(map(_text, items)) if isinstance(items, Set) else map(_text, items)
+
+
+def _text(name: Any) -> str:
+    if isinstance(name, str):
+        return str.__str__(name)
+    if isinstance(name, bytes):
+        return name.decode("utf-8", "surrogateescape")
+    raise ValueError(f"a feature name must be a string; got {reprlib.repr(name)}.")

@@ -1,0 +1,103 @@
+"""The values that each constructor parameter may take."""
+
+import sys
+from collections.abc import Callable, Collection, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from hybridlib._core import COSTS, SOLVERS
+
+Rule = tuple[Callable[[Any], bool], str]
+
+
+def is_number(value: Any) -> bool:
+    """Tell whether a value is a finite real number, and not a truth value."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    return is_real and bool(abs(value) <= sys.float_info.max)
+
+
+def is_integer(value: Any) -> bool:
+    """Tell whether a value is an integer, and not a truth value."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_in(value: Any, *names: str) -> bool:
+    return isinstance(value, str) and value in names
+
+
+def _is_positive(value: Any) -> bool:
+    return is_number(value) and value > 0
+
+
+def _is_nonnegative(value: Any) -> bool:
+    return is_number(value) and value >= 0
+
+
+def _is_seed(value: Any) -> bool:
+    if is_integer(value):
+        return bool(0 <= value < 2**32)
+    return value is None or isinstance(value, np.random.RandomState)
+
+
+def _is_class_weight(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_is_nonnegative, value.values()))
+    return value is None or _is_in(value, "balanced")
+
+
+def _is_constraints(value: Any) -> bool:
+    if isinstance(value, Collection) and not isinstance(value, str):
+        return all(
+            isinstance(pair, tuple | list | np.ndarray)
+            and len(pair) == 2
+            and all(map(np.isscalar, pair))
+            for pair in value
+        )
+    return value is None or _is_in(value, "bio")
+
+
+_FLAG: Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
+_POSITIVE: Rule = (_is_positive, "a finite number above 0")
+_NONNEGATIVE: Rule = (_is_nonnegative, "a finite number, 0 or more")
+_RULES: dict[str, Rule] = {
+    "alpha": (lambda v: is_number(v) and 0 <= v <= 1, "a number from 0 to 1"),
+    "lam": _POSITIVE,
+    "kernel": (
+        lambda v: callable(v) or _is_in(v, "linear", "rbf", "poly", "precomputed"),
+        "'linear', 'rbf', 'poly', a callable or, for the classifier, 'precomputed'",
+    ),
+    "gamma": (
+        lambda v: _is_positive(v) or _is_in(v, "scale", "auto"),
+        "'scale', 'auto' or a finite number above 0",
+    ),
+    "degree": (lambda v: is_integer(v) and 0 <= v < 2**31, "an integer, 0 or more"),
+    "coef0": (is_number, "a finite number"),
+    "cache_size": _POSITIVE,
+    "fit_intercept": _FLAG,
+    "class_weight": (_is_class_weight, "None, 'balanced' or a dict of finite weights, 0 or more"),
+    "cost": (lambda v: _is_in(v, *COSTS), f"one of {COSTS}"),
+    "min_freq": _NONNEGATIVE,
+    "constraints": (_is_constraints, "None, 'bio' or a collection of (from, to) pairs of labels"),
+    "solver": (lambda v: _is_in(v, *SOLVERS), f"one of {SOLVERS}"),
+    "tol": _NONNEGATIVE,
+    "max_iter": (lambda v: is_integer(v) and v >= 1, "an integer, 1 or more"),
+    "warm_start": _FLAG,
+    "random_state": (_is_seed, "None, an integer from 0 to 2**32 - 1 or a RandomState"),
+    "verbose": (lambda v: isinstance(v, Integral | np.bool_), "True or False"),
+}
+
+
+def check_parameters(**parameters: Any) -> None:
+    """Raise ValueError for the first invalid parameter. A subclass's own are left to it."""
+    for name, (is_valid, expected) in _RULES.items():
+        if name in parameters and not is_valid(parameters[name]):
+            raise ValueError(f"{name} must be {expected}; got {name}={parameters[name]!r}.")
+    if parameters.get("solver") in ("cg", "lbfgs") and parameters["alpha"] != 1:
+        raise ValueError(
+            f"solver={parameters['solver']!r} needs a smooth loss, which means alpha=1; "
+            f"got alpha={parameters['alpha']!r}. Use solver='auto'."
+        )

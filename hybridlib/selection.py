@@ -1,0 +1,202 @@
+"""Choosing alpha and lam by cross-validation, faster than a grid of separate fits."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.parallel import Parallel, delayed
+
+from hybridlib._arrays import Matrix
+from hybridlib._base import HybridEstimator, Problem
+from hybridlib._core import Solution, kernel_scores
+
+__all__ = ["HybridPath", "hybrid_path"]
+
+
+@dataclass(frozen=True, eq=False)
+class HybridPath:
+    """The cross-validated scores of a grid, as `hybrid_path` returns them.
+
+    Attributes
+    ----------
+    alphas, lams : ndarray
+        The grid, in the order given.
+    scores : ndarray of shape (n_alphas, n_lams, n_folds)
+        The score on each held-out fold. Higher is better.
+    """
+
+    alphas: np.ndarray
+    lams: np.ndarray
+    scores: np.ndarray
+
+    @property
+    def best_params(self) -> dict[str, float]:
+        """The `alpha` and `lam` with the best mean score, for `set_params`. The first tie wins."""
+        means = self.scores.mean(axis=2)
+        if np.isnan(means).all():
+            raise ValueError("Every mean score is NaN, so there are no best parameters.")
+        i, j = np.unravel_index(np.nanargmax(means), means.shape)
+        return {"alpha": float(self.alphas[i]), "lam": float(self.lams[j])}
+
+
+def hybrid_path(
+    estimator: HybridEstimator,
+    X: Any,
+    y: Any,
+    alphas: Iterable[float],
+    lams: Iterable[float],
+    cv: Any = 5,
+    n_jobs: int | None = None,
+    *,
+    scoring: Any = None,
+    groups: Any = None,
+    verbose: bool = False,
+) -> HybridPath:
+    """Cross-validate every pair of alpha and lam.
+
+    The scores are `GridSearchCV`'s, within the estimator's `tol`. Each fold encodes its features
+    and prepares its kernel once, from its own training part, and each fit starts from the dual
+    variables of a neighbour in the grid.
+
+    Parameters
+    ----------
+    estimator : HybridClassifier or HybridTagger
+        Supplies every other parameter. It is not changed.
+    X, y
+        As for the estimator's `fit`.
+    alphas, lams : iterable of float
+        The grid, in any order.
+    cv : int, splitter or iterable of (train, test), default=5
+        As in scikit-learn. A number of folds is stratified for the classifier.
+    n_jobs : int, optional
+        How many folds joblib runs at once. Inside ``joblib.parallel_config(backend="dask")``
+        they run on the Dask cluster.
+    scoring : str or callable, optional
+        A scikit-learn scorer, such as `hybridlib.metrics.span_f1_scorer`. The default is the
+        estimator's `score`.
+    groups : array-like, optional
+        Passed to the splitter.
+    verbose : bool, default=False
+        Whether to show a progress bar. The estimator's own `verbose` shows it too.
+
+    Returns
+    -------
+    HybridPath
+        With `scores` and `best_params`. Nothing is refitted.
+    """
+    from tqdm.auto import tqdm
+
+    if not isinstance(estimator, HybridEstimator):
+        raise TypeError(f"hybrid_path needs a HybridClassifier or HybridTagger; got {estimator!r}.")
+    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+        raise ValueError(f"scoring must be one scorer: a name or a callable; got {scoring!r}.")
+    verbose = verbose or estimator.verbose
+    estimator = clone(estimator).set_params(verbose=False)
+    alphas, lams = _check_grid(estimator, alphas, lams)
+    X, y = (list(part) if isinstance(part, Iterator) else part for part in (X, y))
+    estimator._pack(X, y)  # So that an error names a place in the whole of X, not in a fold.
+    X, y, groups = indexable(X, y, groups)
+    folds = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
+    if not folds:
+        raise ValueError("cv gave no folds. An iterator of folds can be used only once.")
+
+    n_points = len(alphas) * len(lams)
+    job = partial(delayed(_score_fold), estimator, X, y, alphas, lams)
+    scorer = check_scoring(estimator, scoring)
+    tables: list[np.ndarray] = []
+    with tqdm(total=n_points * len(folds), unit="fit", disable=not verbose) as bar:
+        # Other processes cannot reach the bar, which then moves a fold at a time.
+        tick = bar.update if effective_n_jobs(n_jobs) == 1 else None
+        jobs = (job(fold, scorer, tick) for fold in folds)
+        for table in Parallel(n_jobs, return_as="generator")(jobs):
+            tables.append(table)
+            bar.update(n_points * len(tables) - bar.n)
+    return HybridPath(alphas, lams, np.stack(tables, axis=2))
+
+
+def _check_grid(estimator: HybridEstimator, alphas: Any, lams: Any) -> list[np.ndarray]:
+    axes = []
+    for name, given in (("alpha", alphas), ("lam", lams)):
+        values = list(given) if np.iterable(given) else []
+        if not values:
+            raise ValueError(f"{name}s must be a list of at least one number; got {given!r}.")
+        for value in values:
+            estimator.set_params(**{name: value})._check_parameters()
+        axes.append(np.array(values, dtype=np.float64))
+    return axes
+
+
+def _score_fold(
+    estimator: HybridEstimator,
+    X: Any,
+    y: Any,
+    alphas: np.ndarray,
+    lams: np.ndarray,
+    fold: tuple[Any, Any],
+    scorer: Callable[..., float],
+    tick: Callable[[], Any] | None,
+) -> np.ndarray:
+    """Return one fold's scores, alphas by lams."""
+    estimator = clone(estimator)
+    X_train, X_test, y_train, y_test = (_safe_indexing(a, rows) for a in (X, y) for rows in fold)
+    if estimator.kernel == "precomputed":
+        X_train, X_test = (np.asarray(part)[:, fold[0]] for part in (X_train, X_test))
+    problem = estimator._pack(X_train, y_train)
+    vars(estimator).update(problem.attributes, _kernel=problem.kernel)
+    features, starts = estimator._read(X_test)
+
+    cells = _route(alphas, lams)
+    settings = [{"alpha": float(alphas[i]), "lam": float(lams[j])} for i, j in cells]
+    solutions = _walk(estimator, problem, settings, tick)
+    fits = _with_products(solutions, problem, features, float(estimator.cache_size))
+    table = np.empty((len(alphas), len(lams)))
+    for cell, setting, (solution, products) in zip(cells, settings, fits, strict=True):
+        estimator.set_params(**setting)._adopt(problem, solution)
+        # The scorer sees an ordinary estimator and the user's own X, whose scores are at hand.
+        estimator._scored = X_test, products, starts
+        table[cell] = scorer(estimator, X_test, y_test)
+    return table
+
+
+def _route(alphas: np.ndarray, lams: np.ndarray) -> list[tuple[int, int]]:
+    """Snake through the grid from its easiest corner, so that each step is to a neighbour."""
+    rows, columns = np.argsort(-alphas).tolist(), np.argsort(-lams).tolist()
+    return [(i, j) for turn, i in enumerate(rows) for j in columns[:: -1 if turn % 2 else 1]]
+
+
+def _walk(
+    estimator: HybridEstimator,
+    problem: Problem,
+    settings: list[dict[str, float]],
+    tick: Callable[[], Any] | None,
+) -> Iterator[Solution]:
+    """Solve for each setting in turn, starting from the last one's dual variables."""
+    model, state = estimator._score_model(problem), None
+    for setting in settings:
+        solution = estimator.set_params(**setting)._solve(model, state)
+        state = solution.state
+        if tick is not None:
+            tick()
+        yield solution._replace(state=None)
+
+
+def _with_products(
+    solutions: Iterator[Solution], problem: Problem, features: Matrix, cache_size: float
+) -> Iterable[tuple[Solution, np.ndarray]]:
+    """Pair each solution with its scores on held-out features, short of the intercept."""
+    kernel = problem.kernel
+    if kernel is None:
+        return ((solution, features @ solution.weights) for solution in solutions)
+    # Finishing the walk frees its kernel cache, and one pass over the held-out kernel serves all.
+    solved = list(solutions)
+    support = problem.rows if kernel.function == "precomputed" else problem.data.X
+    weights = np.hstack([solution.weights for solution in solved])
+    products = kernel_scores(kernel, features, support, weights, cache_size)
+    return zip(solved, np.hsplit(products, len(solved)), strict=True)
