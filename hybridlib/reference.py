@@ -17,7 +17,8 @@ from scipy import sparse
 from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
-from sklearn.utils.class_weight import compute_class_weight
+
+from hybridlib._base import HybridEstimator
 
 try:
     import cvxpy as cp
@@ -31,6 +32,7 @@ __all__ = ["Solution", "solve"]
 
 _MAX_LABELLINGS = 20_000
 _MAX_COEFFICIENTS = 500_000
+_MAX_DENSE_ENTRIES = 10_000_000
 _ACCURACY = 1e-8
 
 # Interior-point methods can stall on exponential cones; shorter steps get past that.
@@ -50,11 +52,15 @@ class Solution:
     scores : ndarray of shape (n_tokens, n_classes)
         The optimal score of each training row or token for each label, the labels being sorted.
     transitions : ndarray of shape (n_classes, n_classes)
-        The optimal transition weights, from x to. All zero for a classifier.
+        The optimal transition weights, indexed [from, to]. All zero for a classifier.
     p, q : list of ndarray
         For each example, the dual's distributions for the log loss and for the hinge, over the
         labellings in the order of ``itertools.product(classes, repeat=length)``. The objective
         does not depend on ``p`` at ``alpha=0``, nor on ``q`` at ``alpha=1``: that one is uniform.
+
+    Notes
+    -----
+    Examples that are empty or have zero weight are left out.
     """
 
     objective: float
@@ -78,7 +84,9 @@ class _Problem(NamedTuple):
     rows: list[slice]  # of the examples
 
 
-def solve(estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Solution:
+def solve(
+    estimator: HybridEstimator, X: Any, y: Any, sample_weight: ArrayLike | None = None
+) -> Solution:
     """Find the exact optimum of the problem that ``estimator.fit(X, y)`` would solve.
 
     The primal and the dual are solved as separate programs. Their values enclose the optimum,
@@ -99,21 +107,26 @@ def solve(estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
     Raises
     ------
     ValueError
-        If the examples have more than 20,000 labellings in all, or if tokens x features x labels
-        exceeds 500,000. A kernel counts as one feature per token.
+        If the examples have more than 20,000 labellings in all, if X has more than ten million
+        entries, or if tokens x rank x labels exceeds 500,000. The rank is the number of tokens or,
+        for a linear model, the number of features if that is smaller.
     """
-    tokens, labels, lengths, weights = _pack(estimator, X, y, sample_weight)
-    n_classes = int(labels.max()) + 1
-    _check_size(lengths, n_classes, tokens.shape[1] if estimator.kernel == "linear" else None)
+    if not isinstance(estimator, HybridEstimator):
+        raise TypeError(f"solve needs a HybridClassifier or a HybridTagger, not {estimator!r}.")
+    estimator._check_parameters()
+    tokens, starts, labels, weights, n_classes = estimator._read_training(X, y, sample_weight).data
+    lengths = np.diff(starts)
+    _check_size(lengths, n_classes, tokens.shape[1], linear=estimator.kernel == "linear")
     features = _features(estimator, tokens, np.repeat(weights, lengths))
-    truths = np.split(labels, np.cumsum(lengths)[:-1])
+    truths = np.split(labels, starts[1:-1])
     states, pairs, costs, rows = _enumerate(truths, n_classes, getattr(estimator, "cost", None))
     problem = _Problem(
         estimator.alpha, estimator.lam, features, states, pairs, costs, weights, rows
     )
 
     programs = _primal(problem), _dual(problem)
-    primals, duals = [], []
+    primals: list[tuple] = []
+    duals: list[tuple] = []
     for fraction in _STEP_FRACTIONS:
         for (program, read), found in zip(programs, (primals, duals), strict=True):
             if _run(program, fraction):
@@ -121,7 +134,7 @@ def solve(estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
         if primals and duals:
             objective, scores, transitions = min(primals, key=lambda point: point[0])
             dual_objective, p, q = max(duals, key=lambda point: point[0])
-            if objective - dual_objective <= _ACCURACY * objective:
+            if objective - dual_objective <= _ACCURACY * objective + 1e-14:
                 break
     else:
         if not (primals and duals):
@@ -135,24 +148,7 @@ def solve(estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
     return Solution(objective, dual_objective, scores, transitions, p, q)
 
 
-def _pack(estimator, X, y, sample_weight):
-    if hasattr(estimator, "cost"):
-        lengths = np.array([len(labels) for labels in y])
-        tokens = sparse.vstack(X) if sparse.issparse(X[0]) else np.vstack(X)
-        y = np.concatenate(y)
-    else:
-        lengths, tokens = np.ones(len(y), int), X if sparse.issparse(X) else np.asarray(X, float)
-    classes, labels = np.unique(y, return_inverse=True)
-    weights = np.ones(len(lengths)) if sample_weight is None else np.asarray(sample_weight, float)
-    if getattr(estimator, "class_weight", None) is not None:
-        by_class = compute_class_weight(
-            estimator.class_weight, classes=classes, y=y, sample_weight=weights
-        )
-        weights = weights * by_class[labels]
-    return tokens, labels, lengths, weights
-
-
-def _check_size(lengths: np.ndarray, n_classes: int, n_features: int | None) -> None:
+def _check_size(lengths: np.ndarray, n_classes: int, n_features: int, linear: bool) -> None:
     digits = logsumexp(lengths * math.log(n_classes)) / math.log(10)
     if digits > 15 or round(10**digits) > _MAX_LABELLINGS:
         count = f"about 10^{digits:.0f}" if digits > 9 else f"{10**digits:,.0f}"
@@ -161,37 +157,44 @@ def _check_size(lengths: np.ndarray, n_classes: int, n_features: int | None) -> 
             f"{_MAX_LABELLINGS:,}. Use fewer or shorter examples, or fewer labels."
         )
     n_tokens = int(lengths.sum())
-    width = n_tokens if n_features is None else n_features
-    if n_tokens * width * n_classes > _MAX_COEFFICIENTS:
+    rank = min(n_tokens, n_features) if linear else n_tokens
+    if n_tokens * rank * n_classes > _MAX_COEFFICIENTS:
         raise ValueError(
-            f"This problem is too large for cvxpy: {n_tokens:,} tokens x {width:,} features x "
-            f"{n_classes} labels exceeds {_MAX_COEFFICIENTS:,} (a kernel counts as one feature per "
-            "token). Use fewer examples."
+            f"This problem is too large for cvxpy: {n_tokens:,} tokens x rank {rank:,} x "
+            f"{n_classes} labels exceeds {_MAX_COEFFICIENTS:,}. Use fewer examples."
+        )
+    if n_tokens * n_features > _MAX_DENSE_ENTRIES:
+        raise ValueError(
+            f"This problem is too large to hold densely: {n_tokens:,} tokens x {n_features:,} "
+            f"features exceeds {_MAX_DENSE_ENTRIES:,}. Use fewer examples or features."
         )
 
 
-def _features(estimator: Any, tokens: Any, weights: np.ndarray) -> np.ndarray:
-    """Return explicit features of full column rank whose inner products are the model's kernel."""
-    tokens = np.asarray(tokens.toarray() if sparse.issparse(tokens) else tokens, dtype=float)
+def _features(estimator: HybridEstimator, tokens: Any, weights: np.ndarray) -> np.ndarray:
+    """Return orthogonal features whose inner products are the model's kernel."""
     if estimator.kernel == "linear":
-        if estimator.fit_intercept:
-            tokens = np.column_stack([tokens, np.ones(len(tokens))])
-        vectors, lengths, _ = np.linalg.svd(tokens, full_matrices=False)
+        constant = np.full(tokens.shape[0], float(estimator.fit_intercept))
+        explicit = np.column_stack([_dense(tokens), constant])
+        vectors, norms, _ = np.linalg.svd(explicit, full_matrices=False)
     else:
         values, vectors = np.linalg.eigh(_gram(estimator, tokens, weights))
         if values[0] < -1e-6 * abs(values[-1]):
             raise ValueError(
                 f"The kernel is not positive semidefinite: it has the eigenvalue {values[0]:.3g}."
             )
-        lengths = np.sqrt(np.where(values > 1e-15 * values[-1], values, 0.0))
-    return (vectors * lengths)[:, lengths >= 1e-14 * lengths.max()]
+        norms = np.sqrt(np.where(values > 1e-15 * values[-1], values, 0.0))
+    return (vectors * norms)[:, norms >= 1e-14 * norms.max()]
 
 
-def _gram(estimator: Any, tokens: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _dense(matrix: Any) -> np.ndarray:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=float)
+
+
+def _gram(estimator: HybridEstimator, tokens: Any, weights: np.ndarray) -> np.ndarray:
     if callable(estimator.kernel):
         gram = estimator.kernel(tokens, tokens)
     else:
-        gamma = estimator.gamma
+        tokens, gamma = _dense(tokens), estimator.gamma
         if gamma == "scale":
             mean = np.average(tokens.mean(axis=1), weights=weights)
             variance = np.average(((tokens - mean) ** 2).mean(axis=1), weights=weights)
@@ -200,21 +203,22 @@ def _gram(estimator: Any, tokens: np.ndarray, weights: np.ndarray) -> np.ndarray
             gamma = 1 / tokens.shape[1]
         settings = {"gamma": gamma, "degree": estimator.degree, "coef0": estimator.coef0}
         gram = pairwise_kernels(tokens, metric=estimator.kernel, filter_params=True, **settings)
-    return np.asarray(gram, dtype=float) + bool(estimator.fit_intercept)
+    return _dense(gram) + bool(estimator.fit_intercept)
 
 
 def _enumerate(
     truths: list[np.ndarray], n_classes: int, cost: str | None
 ) -> tuple[sparse.csr_array, sparse.csr_array, np.ndarray, list[slice]]:
-    """List every labelling of every example: the last four array fields of `_Problem`."""
+    """List every labelling of every example, as the states, pairs, costs and rows of `_Problem`."""
     states, pairs, costs, rows = [], [], [], []
-    one_hot, start = np.eye(n_classes), 0
+    K, start = n_classes, 0
     for truth in truths:
-        labellings = np.array(list(itertools.product(range(n_classes), repeat=len(truth))), int)
-        chosen, true = one_hot[labellings], one_hot[truth]
-        counts = np.einsum("nta,ntb->nab", chosen[:, :-1], chosen[:, 1:]) - true[:-1].T @ true[1:]
-        states.append(sparse.csr_array((chosen - true).reshape(len(labellings), -1)))
-        pairs.append(sparse.csr_array(counts.reshape(len(labellings), -1)))
+        labellings = np.array(list(itertools.product(range(K), repeat=len(truth))))
+        true = np.broadcast_to(truth, labellings.shape)
+        nodes = [_count(np.arange(len(truth)) * K + y, len(truth) * K) for y in (labellings, true)]
+        edges = [_count(y[:, :-1] * K + y[:, 1:], K * K) for y in (labellings, true)]
+        states.append(nodes[0] - nodes[1])
+        pairs.append(edges[0] - edges[1])
         mistakes = (labellings != truth).sum(axis=1)
         costs.append(mistakes if cost == "hamming" else mistakes > 0)
         rows.append(slice(start, start + len(labellings)))
@@ -225,6 +229,12 @@ def _enumerate(
         np.concatenate(costs).astype(float),
         rows,
     )
+
+
+def _count(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
+    """Count how often each code occurs in each row."""
+    rows = np.indices(codes.shape)[0].ravel()
+    return sparse.csr_array((np.ones(codes.size), (rows, codes.ravel())), (len(codes), n_codes))
 
 
 def _membership(problem: _Problem) -> sparse.csr_array:
@@ -243,7 +253,7 @@ def _primal(problem: _Problem) -> tuple[cp.Problem, Callable[[], tuple]]:
     excess = states @ cp.vec(S, order="C") + pairs @ A  # f(x, y) - f(x, true labelling)
 
     objective = lam / 2 * (cp.sum_squares(W) + cp.sum_squares(A))
-    constraints = [S == features @ W]
+    constraints = [features @ W == S]
     if alpha > 0:
         log_loss = cp.Variable(len(rows))
         objective += alpha * weights @ log_loss
@@ -280,7 +290,7 @@ def _dual(problem: _Problem) -> tuple[cp.Problem, Callable[[], tuple]]:
         return -norm / (2 * lam) + alpha * c @ cp.entr(p) + (1 - alpha) * (c * costs) @ q
 
     free = [v for v in (p, q) if isinstance(v, cp.Variable)]
-    constraints = [R == residuals] + [member.T @ v == 1 for v in free]
+    constraints = [residuals == R] + [member.T @ v == 1 for v in free]
 
     def read() -> tuple:
         # Only exact distributions give a true lower bound.

@@ -1,0 +1,142 @@
+import ast
+import itertools
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import logsumexp, softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.svm import LinearSVC
+
+from hybridlib import HybridClassifier, HybridTagger, reference
+from hybridlib.reference import solve
+
+rng = np.random.default_rng(0)
+X, Y, WEIGHTS = rng.normal(size=(15, 3)), np.arange(15) % 3, rng.uniform(0.5, 2, size=15)
+CHAINS, TAGS = np.split(X, [1, 3, 6, 10, 12]), np.split(rng.permutation(Y), [1, 3, 6, 10, 12])
+
+
+def test_a_case_worked_by_hand():
+    # Both margins are M, and P = λM²/4 + ln(1 + e^-M) + 1 - M is least at M = ln 2.
+    estimator = HybridClassifier(alpha=0.5, lam=8 / (3 * np.log(2)), fit_intercept=False)
+    solution = solve(estimator, [[-1.0], [1.0]], ["a", "b"])
+    optimum = 1 + np.log(1.5) - np.log(2) / 3
+    assert_allclose([solution.objective, solution.dual_objective], optimum, rtol=1e-9)
+    assert_allclose(solution.p, [[2 / 3, 1 / 3], [1 / 3, 2 / 3]], atol=1e-5)
+    assert_allclose(solution.q, [[0, 1], [1, 0]], atol=1e-5)
+    assert not hasattr(estimator, "n_features_in_")
+
+
+def test_the_log_loss_is_logistic_regression():
+    peer = LogisticRegression(C=2, fit_intercept=False, tol=1e-12).fit(X, Y, WEIGHTS)
+    loss = log_loss(Y, peer.predict_proba(X), sample_weight=WEIGHTS, normalize=False)
+    solution = solve(HybridClassifier(1, 0.5, fit_intercept=False), X, Y, WEIGHTS)
+    assert solution.objective == pytest.approx(loss + np.sum(peer.coef_**2) / 4, rel=1e-8)
+
+
+def test_the_hinge_is_the_crammer_singer_svm():
+    peer = LinearSVC(C=2, multi_class="crammer_singer", tol=1e-8, max_iter=10**6, random_state=0)
+    peer.fit(X, Y)
+    scores = peer.decision_function(X)
+    hinge = np.sum((scores + 1 - np.eye(3)[Y]).max(axis=1) - scores[np.arange(15), Y])
+    norm = np.sum(peer.coef_**2) + np.sum(peer.intercept_**2)
+    assert solve(HybridClassifier(0, 0.5), X, Y).objective == pytest.approx(hinge + norm / 4)
+
+
+@pytest.mark.parametrize("cost", ["hamming", "zero_one"])
+@pytest.mark.parametrize("alpha", [0, 0.3, 1])
+def test_chain_solutions_attain_the_objective_as_defined(alpha, cost):
+    solution = solve(HybridTagger(alpha, 0.5, cost=cost, fit_intercept=False), CHAINS, TAGS)
+    W, A = np.linalg.lstsq(X, solution.scores)[0], solution.transitions
+    objective = (np.sum(W**2) + np.sum(A**2)) / 4
+    for x, truth, p in zip(CHAINS, TAGS, solution.p):
+        paths = np.array([truth, *itertools.product(range(3), repeat=len(x))])
+        f = (x @ W)[np.arange(len(x)), paths].sum(1) + A[paths[:, :-1], paths[:, 1:]].sum(1)
+        wrong = (paths != truth).sum(1) if cost == "hamming" else (paths != truth).any(1)
+        objective += alpha * logsumexp(f[1:]) + (1 - alpha) * np.max(f + wrong) - f[0]
+        assert_allclose(p, softmax(f[1:] * (alpha > 0)), atol=1e-4)
+    assert_allclose([solution.objective, solution.dual_objective], objective, rtol=1e-8)
+
+
+def test_kernels_agree_with_their_definitions():
+    distances = np.sum((X[:, None] - X) ** 2, axis=2)
+    for settings, gram in [
+        ({"kernel": "linear"}, X @ X.T),
+        ({"kernel": "rbf"}, np.exp(-distances / (3 * X.var()))),
+        ({"kernel": "rbf", "gamma": "auto"}, np.exp(-distances / 3)),
+        ({"kernel": "poly", "gamma": 0.5, "degree": 2, "coef0": 2}, (X @ X.T / 2 + 2) ** 2),
+        ({"kernel": lambda a, b: (a @ b.T) ** 2}, (X @ X.T) ** 2),
+    ]:
+        expected = solve(HybridClassifier(kernel="precomputed", fit_intercept=False), gram + 1, Y)
+        found = solve(HybridClassifier(**settings), X, Y)
+        assert found.objective == pytest.approx(expected.objective, rel=1e-8)
+
+
+def test_sample_and_class_weights_are_repeated_rows():
+    counts = np.arange(15) % 4
+    rows = np.repeat(np.arange(15), counts * np.where(Y == 1, 2, 1))
+    weighted = solve(HybridClassifier(kernel="rbf", class_weight={1: 2}), X, Y, counts)
+    repeated = solve(HybridClassifier(kernel="rbf"), X[rows], Y[rows])
+    assert weighted.objective == pytest.approx(repeated.objective, rel=1e-8)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_every_form_of_input_gives_one_optimum(kernel):
+    as_dicts = [[dict(zip("abc", row)) for row in chain] for chain in CHAINS]
+    forms = CHAINS, [sparse.csr_array(chain) for chain in CHAINS], as_dicts
+    objectives = [solve(HybridTagger(kernel=kernel), form, TAGS).objective for form in forms]
+    assert_allclose(objectives, objectives[0], rtol=1e-8)
+
+
+def test_degenerate_problems():
+    blank = solve(HybridClassifier(fit_intercept=False), np.zeros((2, 1)), [0, 1])
+    assert blank.objective == pytest.approx(np.log(2) + 1)
+    assert solve(HybridTagger(), [X[:2]], [["a", "a"]]).objective == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "X", "y", "message"),
+    [
+        (HybridTagger(), [np.ones((15, 1))], [np.arange(15) % 2], "32,768 labellings"),
+        (HybridTagger(), [np.ones((5000, 1))], [np.arange(5000) % 10], r"about 10\^5000"),
+        (HybridClassifier(kernel="rbf"), np.ones((600, 1)), np.arange(600) % 2, "rank 600"),
+        (HybridClassifier(), sparse.eye_array(2, 10**7, format="csr"), [0, 1], "densely"),
+        (HybridClassifier(kernel=lambda a, b: -a @ b.T), X, Y, "not positive semidefinite"),
+        (HybridClassifier(alpha=1.5), X, Y, "alpha"),
+    ],
+)
+def test_what_cannot_be_solved_is_refused(estimator, X, y, message):
+    with pytest.raises(ValueError, match=message):
+        solve(estimator, X, y)
+
+
+def test_a_foreign_estimator_is_refused():
+    with pytest.raises(TypeError, match="HybridClassifier or a HybridTagger"):
+        solve(LogisticRegression(), X, Y)
+
+
+def test_an_inexact_answer_comes_with_a_warning_and_still_encloses_the_optimum(monkeypatch):
+    optimum = solve(HybridClassifier(), X, Y).objective
+    monkeypatch.setattr(reference, "_STEP_FRACTIONS", (0.02,))
+    with pytest.warns(ConvergenceWarning, match="could only place the optimum between"):
+        rough = solve(HybridClassifier(), X, Y)
+    assert rough.dual_objective < optimum < rough.objective
+
+
+def test_nothing_is_imported_from_the_code_under_test():
+    nodes = ast.walk(ast.parse(Path(reference.__file__).read_text(encoding="utf-8")))
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    assert {name for name in modules if name.startswith("hybridlib")} == {"hybridlib._base"}
+
+
+@pytest.mark.parametrize(("module", "package"), [("reference", "cvxpy"), ("plots", "matplotlib")])
+def test_a_missing_extra_is_named(module, package):
+    code = f"import sys; sys.modules['{package}'] = None; import hybridlib.{module}"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert f'pip install ".[{module}]"' in result.stderr
