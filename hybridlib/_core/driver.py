@@ -1,56 +1,96 @@
-"""The one loop that owns stopping, history, progress and warnings for every solver."""
+"""Solve one training problem: choose the model, the starting point and the solver."""
 
-import time
-import warnings
-from typing import Any, NamedTuple
+from contextlib import closing
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from .ascent import Ascent
-from .dual import start_dual
+from . import block, smo
+from .ascent import ascend
+from .dual import Dual, residual, start_dual
 from .kernel_model import KernelModel
 from .kernels import Kernel
 from .linear_model import LinearModel
-from .problem import Objective, TrainingSet, make_loss
+from .model import Model, Weights
+from .monitor import Monitor
+from .primal import descend
+from .problem import Loss, Objective, TrainingSet, make_loss
+from .proximal import Iterate
+from .simd import padded_zeros
 
 SOLVERS = ("auto", "block", "smo", "cg", "lbfgs")
 
 
+class State(NamedTuple):
+    """What a later solve can start from."""
+
+    loss: Loss
+    shape: tuple[str, int]  # the kind of model, and its number of features
+    dual: Dual | None
+    weights: Weights
+    objective: float
+
+
 class Solution(NamedTuple):
+    """A fitted model, as in ``Weights``, and its certificate."""
+
     weights: np.ndarray
     intercept: np.ndarray
     transitions: np.ndarray
     objective: float
     duality_gap: float
-    history: np.ndarray
-    state: Any
+    history: np.ndarray  # P, D and seconds after each pass
+    state: State
 
 
-def score_model(data: TrainingSet, kernel: Kernel | None, fit_intercept: bool, cache_size: float) -> Any:
+def score_model(
+    data: TrainingSet, kernel: Kernel | None, fit_intercept: bool, cache_size: float
+) -> Model:
+    """Prepare a training set for any number of solves. No kernel means a linear model."""
     if kernel is None:
         return LinearModel(data, fit_intercept)
     return KernelModel(data, kernel, fit_intercept, cache_size)
 
 
-def solve(model: Any, objective: Objective, *, solver: str, tol: float, max_iter: int, seed: int, verbose: bool, start: Any = None) -> Solution:
-    began = time.perf_counter()
-    loss = make_loss(model.data, objective)
-    solver = "smo" if solver == "smo" else "block"
-    dual = start_dual(loss, solver == "smo", None)
-    model.start(float(objective.lam), loss, dual, None)
-    ascent = Ascent(model, loss, dual, solver, seed)
-    history = []
-    for _ in range(max_iter):
-        ascent.run()
-        primal, gap, slack = ascent.measure()
-        gap = max(gap + slack, 0.0)
-        history.append((primal, primal - gap, time.perf_counter() - began))
-        if gap <= tol * primal:
-            break
-    else:
-        warnings.warn(f"The relative duality gap is {gap / primal:.2g}", ConvergenceWarning, stacklevel=2)
-    weights, intercept, transitions = model.weights()
-    if not len(transitions):
-        transitions = np.zeros((loss.n_labels,) * 2)
-    return Solution(weights, intercept, transitions, primal, gap, np.array(history), None)
+def _fits(start: State, loss: Loss, shape: tuple[str, int]) -> bool:
+    """Whether a state is feasible here. Features, weights, α and λ may all have changed."""
+    old = start.loss
+    return (
+        (start.shape, old.hamming, old.n_labels) == (shape, loss.hamming, loss.n_labels)
+        and np.array_equal(old.starts, loss.starts)
+        and np.array_equal(old.y, loss.y)
+    )
+
+
+def solve(
+    model: Model,
+    objective: Objective,
+    *,
+    solver: str,
+    tol: float,
+    max_iter: int,
+    seed: int,
+    verbose: bool,
+    start: State | None = None,
+) -> Solution:
+    """Minimise P to a relative duality gap of ``tol``, or warn. ``start`` is left unchanged."""
+    loss, K = make_loss(model.data, objective), model.data.n_labels
+    shape = (type(model).__name__, model.data.X.shape[1])
+    start = start if start and _fits(start, loss, shape) else None
+    with closing(Monitor(tol, max_iter, verbose)) as monitor, np.errstate(all="ignore"):
+        if solver in ("cg", "lbfgs"):
+            table = model.to_table(start.weights) if start else padded_zeros(len(model.energy), K)
+            dual, table = None, descend(solver, model, loss, objective.lam, table, monitor)
+        else:
+            dual = start_dual(loss, solver == "smo", start.dual if start else None)
+            table = model.expand(*residual(loss, dual)) if start else padded_zeros(len(model.energy), K)
+            iterate = Iterate(model, objective, table, start and (start.weights, start.objective))
+            sweep = smo.sweep if solver == "smo" else block.sweep
+            dual = ascend(sweep, model, loss, dual, iterate, monitor, seed)
+            table = iterate.best
+    monitor.warn_if_short()
+    weights = model.from_table(table)
+    if not len(weights.transitions):
+        weights = weights._replace(transitions=np.broadcast_to(0.0, (K, K)))
+    state = State(loss, shape, dual, weights, monitor.primal)
+    return Solution(*weights, monitor.primal, monitor.gap, np.array(monitor.history), state)

@@ -15,7 +15,7 @@ from .flow import END, NEXT, SOURCE, TARGET, Flow, label_of, true_flow
 from .jit import jit
 from .problem import Loss, transition_rows
 from .simd import padded, padded_zeros
-from .tables import add, clear
+from .tables import add
 
 # SMO needs p > 0 everywhere. It starts from the truth with this log mass on each other label,
 # which is too little to show in the weights.
@@ -72,15 +72,19 @@ def _place_on_truth(loss: Loss, dual: Dual) -> None:
         dual.log_pairs[tokens, :, loss.y] = 0.0
 
 
+def residual(loss: Loss, dual: Dual) -> tuple[np.ndarray, np.ndarray]:
+    """Return cᵢ [truth - α p - (1-α) q] at each token, and summed over all edges."""
+    nodes = padded_zeros(len(loss.y), loss.n_labels)
+    edges = padded_zeros(dual.edges.shape[1], loss.n_labels)
+    _add_residual(loss, dual, nodes, edges)
+    return nodes, edges
+
+
 @jit
-def fill_residual(
-    loss: Loss, dual: Dual, examples: np.ndarray, nodes: np.ndarray, edges: np.ndarray
-) -> None:
-    """Compute cᵢ [truth - α p - (1-α) q]: set the examples' rows of nodes, and add to edges."""
+def _add_residual(loss: Loss, dual: Dual, nodes: np.ndarray, edges: np.ndarray) -> None:
     flow = dual.flow
-    for i in examples:
+    for i in range(len(loss.weights)):
         first, stop, c = loss.starts[i], loss.starts[i + 1], loss.weights[i]
-        clear(nodes[first:stop])
         if loss.alpha > 0:
             add(nodes[first:stop], -c * loss.alpha, dual.nodes[first:stop])
             add(edges, -c * loss.alpha, dual.edges[i])

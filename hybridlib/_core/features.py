@@ -34,12 +34,12 @@ class Features:
         self._rotation = _principal_axes(block * np.sqrt(weights)[:, None])
         rest = sparse.csr_array(X[:, ~full] if full.any() else X)
         self.rows = _side_by_side(block @ self._rotation, rest)
-        self.matrix = sparse.csr_array(
-            (self.rows.values, self.rows.columns.view(np.int32), _narrow(self.rows.starts)),
-            shape=(n, self._rotation.shape[1] + rest.shape[1]),
-        )
-        self.energy = np.zeros(self.matrix.shape[1])  # Σ c·x² in each column
-        _add_squares(self.rows, weights, self.energy)
+        self.width = self._rotation.shape[1] + rest.shape[1]
+
+    def rotate(self, weights: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        """Return the weights of the rotated features."""
+        block = np.vstack([weights[self._full], intercept[None][: int(self._fit_intercept)]])
+        return np.vstack([self._rotation.T @ block, weights[~self._full]])
 
     def restore(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights of the original features, and the intercept."""
@@ -48,10 +48,6 @@ class Features:
         result = np.empty((len(self._full), weights.shape[1]))
         result[self._full], result[~self._full] = block[: self._full.sum()], weights[width:]
         return result, block[-1].copy() if self._fit_intercept else np.zeros(weights.shape[1])
-
-
-def _narrow(starts: np.ndarray) -> np.ndarray:
-    return starts.astype(np.int32) if starts[-1] < 2**31 else starts
 
 
 def _principal_axes(block: np.ndarray) -> np.ndarray:
@@ -83,10 +79,3 @@ def _fill_side_by_side(block: np.ndarray, right: Rows, out: Rows) -> None:
         for j in range(right.starts[t], right.starts[t + 1]):
             to = j + (t + 1) * width
             out.columns[to], out.values[to] = right.columns[j] + width, right.values[j]
-
-
-@jit
-def _add_squares(rows: Rows, weights: np.ndarray, out: np.ndarray) -> None:
-    for t in range(len(weights)):
-        for j in range(rows.starts[t], rows.starts[t + 1]):
-            out[rows.columns[j]] += weights[t] * rows.values[j] ** 2

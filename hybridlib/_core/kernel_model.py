@@ -1,110 +1,130 @@
-"""A kernel model in training: w is Σ coef·φ over the training tokens, and their scores are kept."""
+"""A kernel model in training, where w = Σ coef·φ over the training tokens.
+
+Its table is the tokens' scores, then their coefficients, then the transitions.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from .dual import Dual, fill_residual
 from .jit import jit
 from .kernels import Kernel, RowCache
-from .problem import Loss, TrainingSet, longest, pieces, transition_rows
+from .model import Weights
+from .problem import TrainingSet, longest, pieces, transition_rows
 from .simd import LANES, load, padded_zeros, splat, store
-from .tables import Coupling, Rows, make_rows
+from .tables import Coupling, make_rows, scaled_dot
 from .visit import Batch
 
-GROUP_TOKENS = 256
-REPEATS = 1
-
-
-def _identity(n: int) -> Rows:
-    return make_rows(np.arange(n + 1), np.arange(n), np.ones(n))
+_GROUP_TOKENS = 256
 
 
 class KernelModel:
-    """Solves a small group of examples on their own square of the Gram matrix, then updates all."""
+    """See ``Model``. The metric is that of the kernel's own feature space.
+
+    A few examples at a time are swept on their own square of the Gram matrix. Then the rows of the
+    tokens that changed bring every score up to date, so a settled example costs next to nothing.
+    """
 
     def __init__(
         self, data: TrainingSet, kernel: Kernel, fit_intercept: bool, cache_size: float
     ) -> None:
-        self.data, self.constant = data, float(fit_intercept)
-        self.cache = RowCache(kernel, data.X, cache_size, longest(data.starts))
-        self.read = _identity(len(data.y))
+        n, self._lengths = len(data.y), np.diff(data.starts)
+        height = transition_rows(data.starts, data.n_labels)
+        self.data, self._constant = data, float(fit_intercept)
+        self._cache = RowCache(kernel, data.X, cache_size, longest(data.starts))
+        self._scores, self._coef, self._edges = slice(n), slice(n, 2 * n), slice(2 * n, None)
+        self.read = make_rows(np.arange(n + 1), np.arange(n), np.ones(n))
+        self.effort = self._lengths * (1 + height)
         self.max_slots = longest(data.starts)
-        self.work = np.diff(data.starts)
+        trace = np.repeat(data.weights, self._lengths) @ (self._cache.diagonal + self._constant)
+        self.energy = np.full(2 * n + height, trace / (2 * n + height))
+        self.coupling = self.energy
 
-    def product(self, coef: np.ndarray, tokens: np.ndarray, out: np.ndarray) -> None:
-        """Add K[:, tokens] @ coef to a padded table."""
+    def _add_scores(self, coef: np.ndarray, tokens: np.ndarray, scores: np.ndarray) -> None:
         used = np.flatnonzero(coef.any(axis=1))
+        for span, slots in self._cache.fetch(tokens[used]):
+            _add_rows(self._cache.rows, slots, coef[used[span]], scores)
+        if self._constant:
+            scores += coef.sum(axis=0)
+
+    def to_table(self, weights: Weights) -> np.ndarray:
         K = self.data.n_labels
-        for span, slots in self.cache.fetch(tokens[used]):
-            _add_rows(self.cache.rows, slots, np.ascontiguousarray(coef[used[span]]), out)
-        out[:, :K] += self.constant * coef[:, :K].sum(axis=0)
+        table = padded_zeros(len(self.energy), K)
+        table[self._coef, :K] = weights.weights
+        table[self._edges, :K] = weights.transitions[: len(table[self._edges])]
+        self._add_scores(table[self._coef], np.arange(len(self.data.y)), table[self._scores])
+        return table
 
-    def start(self, lam: float, loss: Loss, dual: Dual, previous) -> None:
-        """Set the weights to w(p, q)."""
-        n, K = len(loss.y), loss.n_labels
-        self.lam = lam
-        self.residual, self.table, self._fresh = (padded_zeros(n, K) for _ in range(3))
-        self.transitions = padded_zeros(transition_rows(loss.starts, K), K)
-        fill_residual(loss, dual, np.arange(len(loss.weights)), self.residual, self.transitions)
-        self.transitions /= lam
-        self.product(self.residual / lam, np.arange(n), self.table)
+    def from_table(self, table: np.ndarray) -> Weights:
+        K = self.data.n_labels
+        coef = table[self._coef, :K].copy()
+        # A token that left the support set leaves rounding behind.
+        coef[np.abs(coef).max(axis=1) < 1e-14 * np.abs(coef).max()] = 0.0
+        return Weights(coef, self._constant * coef.sum(axis=0), table[self._edges, :K].copy())
 
-    def batches(self, order: np.ndarray, loss: Loss, dual: Dual) -> Iterator[Batch]:
-        """Yield groups of examples to visit, and carry each one's change to all the scores."""
-        lengths = np.diff(loss.starts)
+    def expand(self, nodes: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        K = self.data.n_labels
+        return self.to_table(Weights(nodes[:, :K], np.zeros(K), edges[:, :K]))
+
+    def inner(self, left: np.ndarray, right: np.ndarray, scale: np.ndarray) -> float:
+        nodes = scaled_dot(left[self._coef], right[self._scores], scale)
+        return nodes + scaled_dot(left[self._edges], right[self._edges], scale)
+
+    def variables(self, table: np.ndarray, lam: float) -> np.ndarray:
+        return table[len(self.data.y) :, : self.data.n_labels]
+
+    def from_variables(self, variables: np.ndarray, lam: float) -> np.ndarray:
+        return self.expand(*np.split(variables, [len(self.data.y)]))
+
+    def gradient(self, table: np.ndarray, lam: float) -> np.ndarray:
+        return np.vstack([table[self._scores], table[self._edges]])[:, : self.data.n_labels]
+
+    def set_steps(self, steps: np.ndarray) -> None:
+        self._step = steps[0]
+
+    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
         order = order[np.sort(np.unique(order, return_index=True)[1])]
-        for group in pieces(order, lengths, min(GROUP_TOKENS, self.cache.group_size)):
-            ends = np.cumsum(lengths[group])
-            rows = ends - lengths[group]
-            tokens = np.arange(ends[-1]) + np.repeat(loss.starts[group] - rows, lengths[group])
-            square = np.empty((len(tokens), len(tokens)))
-            for span, slots in self.cache.fetch(tokens):
-                _take(self.cache.rows, slots, tokens, square[span])
-            square += self.constant
-            square /= self.lam
-            to_table, to_slots = self._couplings(square, rows, lengths[group])
-            table = padded_zeros(len(tokens), loss.n_labels)
-            table[:] = self.table[tokens]
-            for _ in range(REPEATS):
-                yield Batch(
-                    group, rows, lengths[group], to_table, to_slots, table, self.transitions, 1 / self.lam
-                )
-            fill_residual(loss, dual.dual, group, self._fresh, self.transitions.copy())
-            change = (self._fresh[tokens] - self.residual[tokens]) / self.lam
-            self.residual[tokens] = self._fresh[tokens]
-            self.product(change, tokens, self.table)
+        for group in pieces(order, self._lengths, min(_GROUP_TOKENS, self._cache.group_size)):
+            lengths = self._lengths[group]
+            rows, n = np.cumsum(lengths) - lengths, lengths.sum()
+            tokens = np.arange(n) + np.repeat(self.data.starts[group] - rows, lengths)
+            local = padded_zeros(2 * n, self.data.n_labels)
+            local[:n] = table[tokens]
+            couplings = self._couplings(tokens, np.repeat(rows, lengths), np.repeat(lengths, lengths))
+            for _ in range(repeats):
+                yield Batch(group, rows, lengths, *couplings, local, table[self._edges], self._step)
+            table[self._coef][tokens] += local[n:]
+            self._add_scores(local[n:], tokens, table[self._scores])
 
-    def _couplings(self, square, rows, lengths):
-        n = len(square)
-        everyone = make_rows(np.arange(n + 1) * n, np.tile(np.arange(n, dtype=np.int32), n), square.ravel())
-        first, width = np.repeat(rows, lengths), np.repeat(lengths, lengths)
-        starts = np.append(0, np.cumsum(width))
-        columns = np.arange(starts[-1]) - np.repeat(starts[:-1], width)
-        values = square[np.repeat(np.arange(n), width), np.repeat(first, width) + columns]
-        own = make_rows(np.arange(n + 1), np.arange(n) - first, np.ones(n))
-        return Coupling(self.read, everyone), Coupling(own, make_rows(starts, columns, values))
+    def _couplings(
+        self, tokens: np.ndarray, first: np.ndarray, length: np.ndarray
+    ) -> tuple[Coupling, Coupling]:
+        """Couple a group's tokens to its table, of scores and then coefficients, and to slots.
 
-    def penalty(self) -> tuple[float, float]:
-        return float(np.vdot(self.residual, self.table) / 2 + self.lam / 2 * np.vdot(self.transitions, self.transitions)), 0.0
+        ``first`` and ``length`` place each token's example in the group. Its slots are its tokens.
+        """
+        n = len(tokens)
+        values, columns = np.ones((n, n + 1)), np.empty((n, n + 1), np.int32)
+        for span, slots in self._cache.fetch(tokens):
+            _take(self._cache.rows, slots, tokens, self._constant, values[span])
+        values *= self._step
+        columns[:], columns[:, n] = np.arange(n + 1), np.arange(n, 2 * n)
+        to_table = make_rows(np.arange(n + 1) * (n + 1), columns.ravel(), values.ravel())
 
-    def adapt(self, gap: float) -> None:
-        pass
-
-    def weights(self):
-        K = self.data.n_labels
-        coef = self.residual[:, :K] / self.lam
-        return coef, self.constant * coef.sum(axis=0), self.transitions[:, :K].copy()
-
-    def memo(self):
-        return None
+        starts = np.append(0, np.cumsum(length))
+        slot = np.arange(starts[-1]) - np.repeat(starts[:-1], length)
+        within = values[np.repeat(np.arange(n), length), np.repeat(first, length) + slot]
+        own_slot = make_rows(np.arange(n + 1), np.arange(n) - first, np.ones(n))
+        return Coupling(self.read, to_table), Coupling(own_slot, make_rows(starts, slot, within))
 
 
 @jit
-def _take(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+def _take(
+    matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, constant: float, out: np.ndarray
+) -> None:
     for i in range(len(rows)):
         for j in range(len(columns)):
-            out[i, j] = matrix[rows[i], columns[j]]
+            out[i, j] = matrix[rows[i], columns[j]] + constant
 
 
 @jit

@@ -4,10 +4,15 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.linalg import eigvalsh
 from scipy import sparse
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 _BLOCK_VALUES = 2**21  # Enough for BLAS to run at full speed.
+NOT_A_KERNEL = (
+    "The kernel is not symmetric and positive semi-definite on this data, so the objective has no "
+    "minimum. Check the kernel: a polynomial one needs coef0 >= 0."
+)
 
 
 class Kernel(NamedTuple):
@@ -101,6 +106,21 @@ def kernel_scores(
     return scores
 
 
+def _checked_diagonal(kernel: Kernel, X: Any, side: int) -> np.ndarray:
+    """Return k(x, x) for each row, and check the squares along the diagonal on the way."""
+    diagonal = np.empty(X.shape[0])
+    for start in range(0, len(diagonal), side):
+        rows = np.arange(start, min(start + side, len(diagonal)))
+        evaluate = _against(kernel, rows if kernel.function == "precomputed" else X[rows])
+        _, square = next(_blocks(evaluate, X, rows, side))
+        diagonal[rows] = square.diagonal()
+        # Loose enough for a kernel that was computed in single precision.
+        margin = 1e-5 * np.abs(square).max()
+        if np.abs(square - square.T).max() > margin or eigvalsh(square)[0] < -side * margin:
+            raise ValueError(NOT_A_KERNEL)
+    return diagonal
+
+
 class RowCache:
     """Rows of the training set's Gram matrix; the least recently used make way for new ones.
 
@@ -121,6 +141,7 @@ class RowCache:
         self._owner = np.full(len(self.rows), -1)
         self._last_use = np.zeros(len(self.rows), np.int64)
         self._clock = 0
+        self.diagonal = _checked_diagonal(kernel, X, min(self.group_size, 64))
 
     def fetch(self, tokens: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield spans of ``tokens``, which are distinct, and where in ``rows`` theirs now are."""

@@ -1,89 +1,121 @@
-"""A linear model in training."""
+"""A linear model in training: its table is the weights, and then the transitions."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from .._memory import require_memory
-from .dual import Dual, fill_residual
 from .features import Features
 from .jit import jit
-from .problem import Loss, TrainingSet, pieces, transition_rows
-from .simd import padded, padded_zeros
-from .tables import Coupling, Rows, make_rows
+from .model import Weights
+from .problem import TrainingSet, pieces, slice_effort, transition_rows
+from .simd import padded, padded_copy, padded_zeros
+from .tables import Coupling, Rows, make_rows, multiply, scaled_dot
 from .visit import Batch
-
-RHO = 0.0
 
 
 class LinearModel:
+    """See ``Model``. The metric is the diagonal of XᵀX, in the rotated features."""
+
     def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
-        self.data = data
-        self.features = Features(data, fit_intercept)
-        self.read = self.features.rows
-        K = data.n_labels
-        height = transition_rows(data.starts, K)
-        edges = data.weights @ (np.diff(data.starts) - 1)
-        self.energy = np.append(self.features.energy, np.full(height, edges / K))
+        K, lengths = data.n_labels, np.diff(data.starts)
+        self._height = transition_rows(data.starts, K)
         require_memory(
-            16 * len(self.energy) * padded(K),
-            f"The weights of {len(self.features.energy)} features and {K} labels",
-            "Use fewer features, for example with min_freq.",
+            16 * (data.X.shape[1] + self._height) * padded(K),
+            f"The weights of {data.X.shape[1]} features and {K} labels",
+            "Use fewer features, for example with min_freq, or fewer labels.",
         )
-        n = len(data.y)
-        size = len(self.read.values) + n
-        self._slots = make_rows(np.zeros(n + 1), np.empty(size, np.int32), np.empty(size))
-        self._n_slots = np.zeros(len(data.weights), np.int64)
+        self.data, self._features = data, Features(data, fit_intercept)
+        self.read, self._width = self._features.rows, self._features.width
+        self._sizes = np.diff(self.read.starts[data.starts])
+        self.effort = self._sizes + lengths * self._height
+        self.max_slots = int((lengths + np.minimum(self._sizes // 2, self._width)).max())
+
+        self.energy, self.coupling = np.zeros((2, self._width + self._height))
+        _measure_columns(self.read, self._starts, np.array(data.weights), self.energy, self.coupling, np.zeros(self._width))
+        self.energy[self._width :] = data.weights @ (lengths - 1) / K
+        self.coupling[self._width :] = data.weights @ (lengths - 1) ** 2 / K**2
+
+        size = len(self.read.values) + len(data.y)
+        self._slots = make_rows(np.zeros(len(data.y) + 1), np.empty(size, np.int32), np.empty(size))
+        self._n_slots = np.zeros(len(lengths), np.int64)
         self._write = self.read._replace(values=np.empty(len(self.read.values)))
-        self.work = np.diff(self.read.starts[data.starts]) + np.diff(data.starts) * (height + 20)
-        self.max_slots = int((np.diff(data.starts) + np.minimum(np.diff(self.read.starts[data.starts]) // 2, len(self.energy))).max())
 
-    def start(self, lam: float, loss: Loss, dual: Dual, previous) -> None:
-        K, d = loss.n_labels, len(self.features.energy)
-        self.lam, self.loss = lam, loss
-        self.table = padded_zeros(len(self.energy), K)
-        self.transitions = self.table[d:]
-        self.centre = np.zeros_like(self.table)
-        if previous is not None:
-            residual = padded_zeros(len(loss.y), K)
-            fill_residual(loss, dual, np.arange(len(loss.weights)), residual, self.transitions)
-            self.table[:d] = self.features.matrix.T @ residual
-            self.table /= lam
-        self.metric = np.zeros(len(self.energy))
-        self.set_rho(RHO)
+    @property
+    def _starts(self) -> np.ndarray:
+        return np.array(self.data.starts, np.int64)
 
-    def set_rho(self, rho):
-        self.rho = rho
-        new = rho * self.energy
-        if rho or self.metric.any():
-            self.table[:] = self.centre + (self.table - self.centre) * ((self.lam + self.metric) / (self.lam + new))[:, None]
-        self.metric = new
-        self.steps = 1 / (self.lam + new)
-        most = int(np.diff(self.read.starts[self.loss.starts]).max())
-        _couple(self.read, self.loss.starts, self.steps, np.full(len(self.steps), -1), np.empty(most, np.int64), self._write.values, self._slots, self._n_slots)
+    def to_table(self, weights: Weights) -> np.ndarray:
+        rotated = self._features.rotate(weights.weights, weights.intercept)
+        return padded_copy(np.vstack([rotated, weights.transitions[: self._height]]))
 
-    def recentre(self, new):
-        self.table += (self.metric * self.steps)[:, None] * (new - self.centre)
-        self.centre = new
-
-    def batches(self, order: np.ndarray, loss: Loss, dual: Dual) -> Iterator[Batch]:
-        for examples in pieces(order, self.work, 2e7 / padded(loss.n_labels)):
-            yield Batch(examples, loss.starts[examples], self._n_slots[examples], Coupling(self.read, self._write),
-                        Coupling(self._slots, self._slots), self.table, self.transitions, self.steps[-1])
-
-    def penalty(self):
-        pull = self.metric[:, None] * (self.table - self.centre) if self.rho else np.zeros(1)
-        return self.lam / 2 * np.vdot(self.table, self.table), np.vdot(pull, pull) / (2 * self.lam)
-
-    def adapt(self, gap):
-        pass
-
-    def weights(self):
+    def from_table(self, table: np.ndarray) -> Weights:
         K = self.data.n_labels
-        return *self.features.restore(self.table[: len(self.features.energy), :K]), self.transitions[:, :K].copy()
+        weights, intercept = self._features.restore(table[: self._width, :K])
+        return Weights(weights, intercept, table[self._width :, :K].copy())
 
-    def memo(self):
-        return 0
+    def expand(self, nodes: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        table = padded_zeros(len(self.energy), self.data.n_labels)
+        multiply(self.read, nodes, table, True)
+        table[self._width :] = edges
+        return table
+
+    def inner(self, left: np.ndarray, right: np.ndarray, scale: np.ndarray) -> float:
+        return scaled_dot(left, right, scale)
+
+    def _units(self, lam: float) -> np.ndarray:
+        """Return roughly the root of P's curvature along each row, to precondition with."""
+        return np.sqrt(lam + 0.005 * self.energy)[:, None]
+
+    def variables(self, table: np.ndarray, lam: float) -> np.ndarray:
+        return table[:, : self.data.n_labels] * self._units(lam)
+
+    def from_variables(self, variables: np.ndarray, lam: float) -> np.ndarray:
+        return padded_copy(variables / self._units(lam))
+
+    def gradient(self, table: np.ndarray, lam: float) -> np.ndarray:
+        return table[:, : self.data.n_labels] / self._units(lam)
+
+    def set_steps(self, steps: np.ndarray) -> None:
+        self._edge_step = steps[-1] if self._height else 0.0
+        scratch = np.full(self._width, -1), np.empty(self._sizes.max(), np.int64)
+        _couple(
+            self.read, self._starts, steps, *scratch, self._write.values, self._slots, self._n_slots
+        )
+
+    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
+        starts = self._starts
+        for examples in pieces(order, self.effort, slice_effort(self.data.n_labels)):
+            yield Batch(
+                examples=examples,
+                rows=starts[examples],
+                n_slots=self._n_slots[examples],
+                to_table=Coupling(self.read, self._write),
+                to_slots=Coupling(self._slots, self._slots),
+                table=table,
+                transitions=table[self._width :],
+                edge_step=self._edge_step,
+            )
+
+
+@jit
+def _measure_columns(
+    read: Rows,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    energy: np.ndarray,
+    coupling: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add up cᵢ Σₜ x² as each column's energy, and cᵢ (Σₜ |x|)² as its coupling."""
+    for i in range(len(weights)):
+        entries = range(read.starts[starts[i]], read.starts[starts[i + 1]])
+        for j in entries:
+            energy[read.columns[j]] += weights[i] * read.values[j] ** 2
+            sums[read.columns[j]] += abs(read.values[j])
+        for j in entries:
+            coupling[read.columns[j]] += weights[i] * sums[read.columns[j]] ** 2
+            sums[read.columns[j]] = 0.0
 
 
 @jit

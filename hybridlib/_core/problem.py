@@ -68,3 +68,8 @@ def pieces(examples: np.ndarray, sizes: np.ndarray, limit: float) -> Iterator[np
         stop = max(start + 1, int(np.searchsorted(ends, done + limit, side="right")))
         yield examples[start:stop]
         start = stop
+
+
+def slice_effort(n_labels: int) -> float:
+    """Return how many table rows one jitted call may touch, so that Ctrl-C is answered soon."""
+    return 1e7 / max(n_labels, 24)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import step
+from .jit import jit, step
 from .simd import LANES, load, splat, store, total
 
 
@@ -90,3 +90,22 @@ def dot(table: np.ndarray, other: np.ndarray) -> float:
         for k in range(0, other.shape[1], LANES):
             result += load(table, t, k) * load(other, t, k)
     return total(result)
+
+
+@jit
+def scaled_dot(left: np.ndarray, right: np.ndarray, scale: np.ndarray) -> float:
+    """Return the inner product of two tables, with a factor for each row."""
+    result = splat(0.0)
+    for t in range(len(left)):
+        for k in range(0, left.shape[1], LANES):
+            result += scale[t] * load(left, t, k) * load(right, t, k)
+    return total(result)
+
+
+@jit
+def multiply(rows: Rows, table: np.ndarray, out: np.ndarray, transpose: bool) -> None:
+    """Set out = rows @ table, or add rows.T @ table to it."""
+    if transpose:
+        scatter(rows, np.intp(0), table, out)
+    else:
+        gather(rows, np.intp(0), table, out)
