@@ -1,0 +1,2 @@
+n_distributions: 300
+n_halvings: 11
