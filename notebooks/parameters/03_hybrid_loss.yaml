@@ -1,0 +1,2 @@
+n_chords: 3000
+n_digits: 1797
