@@ -1,51 +1,87 @@
 """Dual ascent, pass by pass: choose examples, sweep over them, measure the gap."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from . import block, smo
 from .dual import Dual
 from .flow import reserve
+from .inference import make_trellis
 from .model import Model
 from .monitor import Monitor
 from .objective import measure
-from .problem import Loss, longest, pieces, slice_effort, transition_rows
+from .problem import Loss, longest, short_calls, transition_rows
 from .proximal import Iterate
+from .simd import padded_zeros
+from .threads import THREADS, in_parallel
 from .visit import make_workspace
 
-ROUNDS = 3
-UNIFORM = 0.2
-POWER = 0.5
-REPEATS = 1
+
+def ascend(
+    pairwise: bool, loss: Loss, dual: Dual, iterate: Iterate, monitor: Monitor, seed: int
+) -> Dual:
+    """Sweep, by SMO if ``pairwise``, until the monitor says to stop. Return the dual point."""
+    model, lengths, K = iterate.model, np.diff(loss.starts), loss.n_labels
+    rng, work = np.random.default_rng(seed), make_workspace(loss, model.max_slots)
+    sweep = smo.sweep if pairwise else block.sweep
+    rounds = 3 if longest(loss.starts) > 1 else min(K, 16)  # the most shifts of q in a visit
+    effort = model.effort * (smo.MOST_ROUNDS if pairwise else 1)
+    gauge, gaps = _Gauge(model, loss), np.zeros(len(lengths))
+    while True:
+        for batch in model.batches(_choose(gaps, rng), iterate.table):
+            for span in short_calls(effort[batch.examples], K):
+                if loss.alpha < 1:  # Each round adds at most one edge per token.
+                    flow = reserve(dual.flow, rounds * lengths[batch.examples[span]].sum())
+                    dual = dual._replace(flow=flow)
+                sweep(loss, dual, batch, span.start, span.stop, work, rounds)
+        losses, gaps = gauge.measure(dual, iterate.table)
+        iterate.account(losses.sum(), gaps.sum())
+        if loss.alpha == 0 and (stretch := _stretch(iterate, losses, loss.weights)) > 1:
+            table = stretch * iterate.table
+            iterate.offer(table, stretch**2 * iterate.penalty + gauge.measure(dual, table)[0].sum())
+        if monitor.record(iterate.primal, iterate.dual):
+            return dual
+        iterate.advance(monitor.tol)
+
 
 def _choose(gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return a pass's visits: a fifth spread evenly, and the rest in proportion to √gap."""
-    n, roots = len(gaps), np.maximum(gaps, 0.0) ** POWER
-    shares = UNIFORM + (1 - UNIFORM) * roots / roots.mean() if roots.any() else np.ones(n)
+    n, roots = len(gaps), np.sqrt(np.maximum(gaps, 0.0))
+    shares = 0.2 + 0.8 * roots / roots.mean() if roots.any() else np.ones(n)
     # Systematic sampling: each example gets its share, rounded up or down.
     visits = np.diff(np.floor(np.cumsum(shares) + rng.random()), prepend=0).astype(np.int64)
     return rng.permutation(np.repeat(np.arange(n), visits))
 
 
-def ascend(
-    sweep: Callable[..., None], model: Model, loss: Loss, dual: Dual, iterate: Iterate, monitor: Monitor, seed: int
-) -> Dual:
-    """Sweep until the monitor says to stop, and return the dual point reached."""
-    rng, work = np.random.default_rng(seed), make_workspace(loss, model.max_slots)
-    lengths, table = np.diff(loss.starts), iterate.table
-    transitions = table[len(table) - transition_rows(loss.starts, loss.n_labels) :]
-    rounds = ROUNDS if longest(loss.starts) > 1 else min(loss.n_labels, 16)
-    slices = list(pieces(np.arange(len(lengths)), model.effort, slice_effort(loss.n_labels)))
-    losses, gaps = np.zeros((2, len(lengths)))
-    scratch = (work.trellis, work.scores, work.paths[0])
-    while True:
-        for batch in model.batches(_choose(gaps, rng), table, REPEATS):
-            if loss.alpha < 1:  # Each round adds at most one edge per token.
-                dual = dual._replace(flow=reserve(dual.flow, rounds * lengths[batch.examples].sum()))
-            sweep(loss, dual, batch, work, rounds)
-        for examples in slices:
-            measure(loss, dual, model.read, table, transitions, examples, scratch, losses, gaps)
-        iterate.account(losses.sum(), gaps.sum())
-        if monitor.record(iterate.primal, iterate.dual):
-            return dual
-        iterate.advance(monitor.tol)
+def _stretch(iterate: Iterate, losses: np.ndarray, weights: np.ndarray) -> float:
+    """Return a factor for the weights that should close much of the gap, or 1.
+
+    On separable data the hinge's gap is mostly margins that fall just short of 1.
+    """
+    short = losses > 0
+    factors = 1 + np.geomspace(1e-8, 1, 40)
+    hinges = np.maximum(1 - np.outer(factors, 1 - losses[short] / weights[short]), 0)
+    forecast = factors**2 * iterate.penalty + hinges @ weights[short]
+    worthwhile = iterate.primal - forecast.min() > (iterate.primal - iterate.dual) / 4
+    return factors[forecast.argmin()] if worthwhile else 1.0
+
+
+class _Gauge:
+    """Measures every example's loss and gap, sharing the work among threads."""
+
+    def __init__(self, model: Model, loss: Loss) -> None:
+        self._read, self._loss = model.read, loss
+        T, K = longest(loss.starts), loss.n_labels
+        self._height = transition_rows(loss.starts, K)
+        slices = [np.arange(s.start, s.stop) for s in short_calls(model.effort, K)]
+        self._groups = [slices[i : i + THREADS] for i in range(0, len(slices), THREADS)]
+        self._scratch = [
+            (make_trellis(T, K), padded_zeros(T, K), np.zeros(T, np.int32)) for _ in self._groups[0]
+        ]
+
+    def measure(self, dual: Dual, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        losses, gaps = np.zeros((2, len(self._loss.weights)))
+        shared = (self._loss, dual, self._read, table, table[len(table) - self._height :])
+        for group in self._groups:
+            parts = zip(group, self._scratch, strict=False)
+            in_parallel(measure, [(*shared, *part, losses, gaps) for part in parts])
+        return losses, gaps

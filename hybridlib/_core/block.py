@@ -43,9 +43,11 @@ def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspa
 
 
 @jit
-def sweep(loss: Loss, dual: Dual, batch: Batch, work: Workspace, rounds: int) -> None:
-    """Visit a batch's examples in order."""
-    for index in range(len(batch.examples)):
+def sweep(
+    loss: Loss, dual: Dual, batch: Batch, start: int, stop: int, work: Workspace, rounds: int
+) -> None:
+    """Visit a stretch of a batch's examples, in order."""
+    for index in range(start, stop):
         visit = begin(loss, batch, index, work)
         if loss.alpha > 0:
             _improve_p(loss, dual, batch, visit, work)

@@ -103,12 +103,12 @@ def nbest(S: np.ndarray, A: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]
     require_memory(
         n * (12 * T + 32 * K), f"The {n} best labellings of {T} tokens", "Ask for a smaller n."
     )
-    *tables, work = _prepare(S, np.array([0, T]), A)
+    S, starts, A, work = _prepare(S, np.array([0, T]), A)
     best = np.zeros(1)
-    _viterbi(*tables, work, np.zeros(T, np.int32), best)
+    _viterbi(S, starts, A, work, np.zeros(T, np.int32), best)
     if best[0] == -np.inf:
         return np.zeros((0, T), np.int32), np.zeros(0)
-    paths, regrets = _search_backwards(work.forward[:T], tables[2], n)
+    paths, regrets = _search_backwards(work.forward[:T], A, n)
     return paths, best[0] - regrets
 
 
@@ -128,7 +128,7 @@ def _search_backwards(forward: np.ndarray, A: np.ndarray, n: int) -> tuple[np.nd
             for j in range(K):
                 scores[j] = regrets[parent] + (best - scores[j])
         order = np.argsort(candidates, kind="mergesort")
-        regrets = np.empty(min(n, np.count_nonzero(candidates < np.inf)))
+        regrets = np.empty(min(n, int(np.count_nonzero(candidates < np.inf))))
         for rank in range(len(regrets)):
             choices[t, rank], regrets[rank] = order[rank], candidates[order[rank]]
     paths = np.empty((len(regrets), T), np.int32)

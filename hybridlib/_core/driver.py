@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import block, smo
 from .ascent import ascend
 from .dual import Dual, residual, start_dual
 from .kernel_model import KernelModel
@@ -15,7 +14,7 @@ from .model import Model, Weights
 from .monitor import Monitor
 from .primal import descend
 from .problem import Loss, Objective, TrainingSet, make_loss
-from .proximal import Iterate
+from .proximal import Damping, Iterate, ProximalIterate
 from .simd import padded_zeros
 
 SOLVERS = ("auto", "block", "smo", "cg", "lbfgs")
@@ -62,6 +61,23 @@ def _fits(start: State, loss: Loss, shape: tuple[str, int]) -> bool:
     )
 
 
+def _starting_table(model: Model, start: State | None) -> np.ndarray:
+    if start is None:
+        return padded_zeros(len(model.metric), model.data.n_labels)
+    return model.to_table(start.weights)
+
+
+def _starting_iterate(
+    model: Model, objective: Objective, loss: Loss, dual: Dual, start: State | None
+) -> Iterate:
+    table = model.expand(*residual(loss, dual)) if start else _starting_table(model, None)
+    lam, damping = float(objective.lam), Damping(model, objective)
+    if not damping.needed:
+        return Iterate(model, lam, table)
+    guess = start.objective if start else damping.tokens / 16
+    return ProximalIterate(model, lam, table, damping, _starting_table(model, start), guess)
+
+
 def solve(
     model: Model,
     objective: Objective,
@@ -79,15 +95,14 @@ def solve(
     start = start if start and _fits(start, loss, shape) else None
     with closing(Monitor(tol, max_iter, verbose)) as monitor, np.errstate(all="ignore"):
         if solver in ("cg", "lbfgs"):
-            table = model.to_table(start.weights) if start else padded_zeros(len(model.energy), K)
+            table = _starting_table(model, start)
             dual, table = None, descend(solver, model, loss, objective.lam, table, monitor)
         else:
             dual = start_dual(loss, solver == "smo", start.dual if start else None)
-            table = model.expand(*residual(loss, dual)) if start else padded_zeros(len(model.energy), K)
-            iterate = Iterate(model, objective, table, start and (start.weights, start.objective))
-            sweep = smo.sweep if solver == "smo" else block.sweep
-            dual = ascend(sweep, model, loss, dual, iterate, monitor, seed)
+            iterate = _starting_iterate(model, objective, loss, dual, start)
+            dual = ascend(solver == "smo", loss, dual, iterate, monitor, seed)
             table = iterate.best
+            del iterate  # Free its tables before the weights are copied out.
     monitor.warn_if_short()
     weights = model.from_table(table)
     if not len(weights.transitions):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .flow import END, NEXT, QUANTUM, SOURCE, TARGET, Flow, add_mass, cost_of, edge_value, label_of
-from .jit import step
+from .jit import ZERO, step
 from .objective import worst_rival
 from .problem import Loss
 from .visit import DOWN, UP, Batch, Visit, Workspace, next_run, probe_run, refresh, shift_run
@@ -30,7 +30,7 @@ def _weakest_path(
             target = flow.links[edge, TARGET]
             if arrival[t, target] == END or value < values[t % 2, target]:
                 arrival[t, target], values[t % 2, target] = edge, value
-            if not value >= least:
+            if not value >= least:  # True of NaN too, so that an overflow still leaves a path.
                 state, least = target, value
             edge = flow.links[edge, NEXT]
     for t in range(len(S) - 1, -1, -1):
@@ -47,7 +47,7 @@ def _shift_runs(loss: Loss, flow: Flow, batch: Batch, visit: Visit, work: Worksp
     first, T = visit.first, visit.length
     up, down, taken = work.paths[_UP_STATES], work.paths[_DOWN_STATES], work.pointers[1, :, 0]
     weight = loss.weights[visit.example] * (1 - loss.alpha)
-    start, stop = next_run(up, down, np.intp(0), T)
+    start, stop = next_run(up, down, ZERO, T)
     while start < stop:
         gain, rate = probe_run(batch, visit, work, start, stop)
         mass = 1.0

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._memory import require_memory
 from .jit import step
 from .simd import (
     LANES,
@@ -16,6 +17,7 @@ from .simd import (
     largest,
     load,
     maximum,
+    padded,
     padded_zeros,
     splat,
     store,
@@ -41,8 +43,14 @@ class Trellis(NamedTuple):
 
 def make_trellis(length: int, n_labels: int) -> Trellis:
     """Allocate scratch space for chains of up to ``length`` positions."""
-    messages = (padded_zeros(length, n_labels) for _ in range(3))
-    return Trellis(n_labels, *messages, padded_zeros(2 * n_labels * (length > 1), n_labels))  # type: ignore[call-arg]
+    require_memory(
+        8 * padded(n_labels) * (8 * length + 6 * n_labels * (length > 1)),
+        f"Inference on {length} tokens with {n_labels} labels",
+        "Use fewer labels, or split long sequences.",
+    )
+    forward, incoming, peaks = (padded_zeros(length, n_labels) for _ in range(3))
+    factors = padded_zeros(2 * n_labels * (length > 1), n_labels)
+    return Trellis(n_labels, forward, incoming, peaks, factors)
 
 
 @step

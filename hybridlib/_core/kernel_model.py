@@ -4,18 +4,23 @@ Its table is the tokens' scores, then their coefficients, then the transitions.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
+from .._memory import require_memory
 from .jit import jit
-from .kernels import Kernel, RowCache
-from .model import Weights
-from .problem import TrainingSet, longest, pieces, transition_rows
-from .simd import LANES, load, padded_zeros, splat, store
+from .kernels import NOT_A_KERNEL, Kernel, RowCache
+from .model import TOGETHER, Weights
+from .problem import TrainingSet, longest, spans, transition_rows
+from .simd import LANES, load, padded, padded_zeros, splat, store
 from .tables import Coupling, make_rows, scaled_dot
+from .threads import THREADS, in_parallel
 from .visit import Batch
 
 _GROUP_TOKENS = 256
+_SWEEPS_PER_GROUP = 2  # A second sweep costs far less than the kernel rows that it saves.
+_TILE = 256  # rows of scores that stay in the first-level cache
 
 
 class KernelModel:
@@ -30,26 +35,38 @@ class KernelModel:
     ) -> None:
         n, self._lengths = len(data.y), np.diff(data.starts)
         height = transition_rows(data.starts, data.n_labels)
+        require_memory(
+            16 * (2 * n + height) * padded(data.n_labels),
+            f"The scores and coefficients of {n} tokens and {data.n_labels} labels",
+            "Use fewer examples or labels.",
+        )
         self.data, self._constant = data, float(fit_intercept)
         self._cache = RowCache(kernel, data.X, cache_size, longest(data.starts))
         self._scores, self._coef, self._edges = slice(n), slice(n, 2 * n), slice(2 * n, None)
         self.read = make_rows(np.arange(n + 1), np.arange(n), np.ones(n))
         self.effort = self._lengths * (1 + height)
         self.max_slots = longest(data.starts)
-        trace = np.repeat(data.weights, self._lengths) @ (self._cache.diagonal + self._constant)
-        self.energy = np.full(2 * n + height, trace / (2 * n + height))
-        self.coupling = self.energy
+        traces = data.weights * np.add.reduceat(
+            self._cache.diagonal + self._constant, data.starts[:-1]
+        )
+        # One metric serves the whole table, so the totals are spread evenly over its rows.
+        rows = 2 * n + height
+        self.stiffness = np.full(rows, traces @ (1 + TOGETHER * self._lengths) / rows)
+        self.metric = np.ones(rows)
 
     def _add_scores(self, coef: np.ndarray, tokens: np.ndarray, scores: np.ndarray) -> None:
         used = np.flatnonzero(coef.any(axis=1))
         for span, slots in self._cache.fetch(tokens[used]):
-            _add_rows(self._cache.rows, slots, coef[used[span]], scores)
+            threads = THREADS if len(slots) * len(scores) > 3e5 else 1
+            ends = np.linspace(0, len(scores), 1 + threads, dtype=int)
+            shared = (self._cache.rows, slots, coef[used[span]], scores)
+            in_parallel(_add_rows, [(*shared, *part) for part in pairwise(ends)])
         if self._constant:
             scores += coef.sum(axis=0)
 
     def to_table(self, weights: Weights) -> np.ndarray:
         K = self.data.n_labels
-        table = padded_zeros(len(self.energy), K)
+        table = padded_zeros(len(self.metric), K)
         table[self._coef, :K] = weights.weights
         table[self._edges, :K] = weights.transitions[: len(table[self._edges])]
         self._add_scores(table[self._coef], np.arange(len(self.data.y)), table[self._scores])
@@ -68,6 +85,10 @@ class KernelModel:
 
     def inner(self, left: np.ndarray, right: np.ndarray, scale: np.ndarray) -> float:
         nodes = scaled_dot(left[self._coef], right[self._scores], scale)
+        if left is right and nodes < 0:
+            magnitude = scaled_dot(np.abs(left[self._coef]), np.abs(left[self._scores]), scale)
+            if nodes < -0.01 * magnitude and np.all(scale == 1):
+                raise ValueError(NOT_A_KERNEL)
         return nodes + scaled_dot(left[self._edges], right[self._edges], scale)
 
     def variables(self, table: np.ndarray, lam: float) -> np.ndarray:
@@ -82,16 +103,18 @@ class KernelModel:
     def set_steps(self, steps: np.ndarray) -> None:
         self._step = steps[0]
 
-    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
+    def batches(self, order: np.ndarray, table: np.ndarray) -> Iterator[Batch]:
         order = order[np.sort(np.unique(order, return_index=True)[1])]
-        for group in pieces(order, self._lengths, min(_GROUP_TOKENS, self._cache.group_size)):
-            lengths = self._lengths[group]
+        for span in spans(self._lengths[order], min(_GROUP_TOKENS, self._cache.group_size)):
+            group, lengths = order[span], self._lengths[order[span]]
             rows, n = np.cumsum(lengths) - lengths, lengths.sum()
             tokens = np.arange(n) + np.repeat(self.data.starts[group] - rows, lengths)
             local = padded_zeros(2 * n, self.data.n_labels)
             local[:n] = table[tokens]
-            couplings = self._couplings(tokens, np.repeat(rows, lengths), np.repeat(lengths, lengths))
-            for _ in range(repeats):
+            couplings = self._couplings(
+                tokens, np.repeat(rows, lengths), np.repeat(lengths, lengths)
+            )
+            for _ in range(_SWEEPS_PER_GROUP):
                 yield Batch(group, rows, lengths, *couplings, local, table[self._edges], self._step)
             table[self._coef][tokens] += local[n:]
             self._add_scores(local[n:], tokens, table[self._scores])
@@ -128,16 +151,19 @@ def _take(
 
 
 @jit
-def _add_rows(matrix: np.ndarray, rows: np.ndarray, coef: np.ndarray, out: np.ndarray) -> None:
-    """Add matrix[rows].T @ coef to out, four rows at a time."""
+def _add_rows(
+    matrix: np.ndarray, rows: np.ndarray, coef: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
+    """Add matrix[rows].T @ coef to out[start:stop], four rows at a time."""
     last = len(rows) - 1
-    for i in range(0, len(rows), 4):
-        a, b = matrix[rows[i]], matrix[rows[min(i + 1, last)]]
-        c, d = matrix[rows[min(i + 2, last)]], matrix[rows[min(i + 3, last)]]
-        for k in range(0, out.shape[1], LANES):
-            u = load(coef, i, k)
-            v = load(coef, i + 1, k) if i + 1 <= last else splat(0.0)
-            w = load(coef, i + 2, k) if i + 2 <= last else splat(0.0)
-            x = load(coef, i + 3, k) if i + 3 <= last else splat(0.0)
-            for j in range(len(out)):
-                store(out, j, k, load(out, j, k) + a[j] * u + b[j] * v + c[j] * w + d[j] * x)
+    for tile in range(start, stop, _TILE):
+        for i in range(0, len(rows), 4):
+            a, b = matrix[rows[i]], matrix[rows[min(i + 1, last)]]
+            c, d = matrix[rows[min(i + 2, last)]], matrix[rows[min(i + 3, last)]]
+            for k in range(0, out.shape[1], LANES):
+                u = load(coef, i, k)
+                v = load(coef, i + 1, k) if i + 1 <= last else splat(0.0)
+                w = load(coef, i + 2, k) if i + 2 <= last else splat(0.0)
+                x = load(coef, i + 3, k) if i + 3 <= last else splat(0.0)
+                for j in range(np.uintp(tile), np.uintp(min(tile + _TILE, stop))):
+                    store(out, j, k, load(out, j, k) + a[j] * u + b[j] * v + c[j] * w + d[j] * x)

@@ -8,6 +8,8 @@ from numpy.linalg import eigvalsh
 from scipy import sparse
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from .._memory import require_memory
+
 _BLOCK_VALUES = 2**21  # Enough for BLAS to run at full speed.
 NOT_A_KERNEL = (
     "The kernel is not symmetric and positive semi-definite on this data, so the objective has no "
@@ -130,13 +132,15 @@ class RowCache:
 
     def __init__(self, kernel: Kernel, X: Any, cache_size: float, longest: int) -> None:
         n, budget = X.shape[0], cache_size * 1e6 / 8
-        least = max(8 * n, 16 * longest**2)
+        least = max(8 * n, 32 * longest**2)
         if budget < least:
             raise _too_small(cache_size, f"{n} tokens, {longest} in the longest example", least)
-        self.group_size = int(np.sqrt(budget / 16))
+        self.group_size = int(np.sqrt(min(budget, 1e12) / 32))
         self._X, self._height = X, _block_height(n, cache_size)
         self._evaluate = _against(kernel, np.arange(n) if kernel.function == "precomputed" else X)
-        self.rows = np.empty((min(n, int(budget / 2 // n)), n))
+        capacity = int(min(n, budget / 2 / n))
+        require_memory(8 * capacity * n, "The kernel cache", "Lower cache_size.")
+        self.rows = np.empty((capacity, n))
         self._slot = np.full(n, -1)
         self._owner = np.full(len(self.rows), -1)
         self._last_use = np.zeros(len(self.rows), np.int64)
@@ -145,8 +149,9 @@ class RowCache:
 
     def fetch(self, tokens: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield spans of ``tokens``, which are distinct, and where in ``rows`` theirs now are."""
-        for start in range(0, len(tokens), min(len(self.rows), 2048)):
-            span = slice(start, start + min(len(self.rows), 2048))
+        size = min(len(self.rows), 1024)
+        for start in range(0, len(tokens), size):
+            span = slice(start, start + size)
             slots = self._slot[tokens[span]]
             self._clock += 1
             self._last_use[slots[slots >= 0]] = self._clock

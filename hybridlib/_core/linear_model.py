@@ -7,15 +7,19 @@ import numpy as np
 from .._memory import require_memory
 from .features import Features
 from .jit import jit
-from .model import Weights
-from .problem import TrainingSet, pieces, slice_effort, transition_rows
+from .model import TOGETHER, Weights
+from .problem import TrainingSet, transition_rows
 from .simd import padded, padded_copy, padded_zeros
 from .tables import Coupling, Rows, make_rows, multiply, scaled_dot
 from .visit import Batch
 
 
 class LinearModel:
-    """See ``Model``. The metric is the diagonal of XᵀX, in the rotated features."""
+    """See ``Model``. A feature's metric is its mean square where it is not zero.
+
+    The metric ignores how often a feature occurs. Indicator features are collinear, and unequal
+    damping would push the weights along directions that only λ pulls them back from.
+    """
 
     def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
         K, lengths = data.n_labels, np.diff(data.starts)
@@ -27,23 +31,23 @@ class LinearModel:
         )
         self.data, self._features = data, Features(data, fit_intercept)
         self.read, self._width = self._features.rows, self._features.width
+        self._starts = np.array(data.starts, np.int64)
         self._sizes = np.diff(self.read.starts[data.starts])
         self.effort = self._sizes + lengths * self._height
         self.max_slots = int((lengths + np.minimum(self._sizes // 2, self._width)).max())
 
-        self.energy, self.coupling = np.zeros((2, self._width + self._height))
-        _measure_columns(self.read, self._starts, np.array(data.weights), self.energy, self.coupling, np.zeros(self._width))
-        self.energy[self._width :] = data.weights @ (lengths - 1) / K
-        self.coupling[self._width :] = data.weights @ (lengths - 1) ** 2 / K**2
+        columns = np.zeros((self._width + self._height, 4))
+        _measure_columns(self.read, self._starts, np.array(data.weights), columns)
+        edges = data.weights @ (lengths - 1) / K
+        columns[self._width :, :3] = edges, edges, data.weights @ (lengths - 1) ** 2 / K**2
+        self._energy = columns[:, 1].copy()
+        self.metric = self._energy / np.maximum(columns[:, 0], 1e-300)
+        self.stiffness = self._energy + TOGETHER * columns[:, 2]
 
         size = len(self.read.values) + len(data.y)
         self._slots = make_rows(np.zeros(len(data.y) + 1), np.empty(size, np.int32), np.empty(size))
         self._n_slots = np.zeros(len(lengths), np.int64)
         self._write = self.read._replace(values=np.empty(len(self.read.values)))
-
-    @property
-    def _starts(self) -> np.ndarray:
-        return np.array(self.data.starts, np.int64)
 
     def to_table(self, weights: Weights) -> np.ndarray:
         rotated = self._features.rotate(weights.weights, weights.intercept)
@@ -55,7 +59,7 @@ class LinearModel:
         return Weights(weights, intercept, table[self._width :, :K].copy())
 
     def expand(self, nodes: np.ndarray, edges: np.ndarray) -> np.ndarray:
-        table = padded_zeros(len(self.energy), self.data.n_labels)
+        table = padded_zeros(len(self.metric), self.data.n_labels)
         multiply(self.read, nodes, table, True)
         table[self._width :] = edges
         return table
@@ -65,7 +69,7 @@ class LinearModel:
 
     def _units(self, lam: float) -> np.ndarray:
         """Return roughly the root of P's curvature along each row, to precondition with."""
-        return np.sqrt(lam + 0.005 * self.energy)[:, None]
+        return np.sqrt(lam + 0.005 * self._energy)[:, None]
 
     def variables(self, table: np.ndarray, lam: float) -> np.ndarray:
         return table[:, : self.data.n_labels] * self._units(lam)
@@ -83,39 +87,32 @@ class LinearModel:
             self.read, self._starts, steps, *scratch, self._write.values, self._slots, self._n_slots
         )
 
-    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
-        starts = self._starts
-        for examples in pieces(order, self.effort, slice_effort(self.data.n_labels)):
-            yield Batch(
-                examples=examples,
-                rows=starts[examples],
-                n_slots=self._n_slots[examples],
-                to_table=Coupling(self.read, self._write),
-                to_slots=Coupling(self._slots, self._slots),
-                table=table,
-                transitions=table[self._width :],
-                edge_step=self._edge_step,
-            )
+    def batches(self, order: np.ndarray, table: np.ndarray) -> Iterator[Batch]:
+        yield Batch(
+            examples=order,
+            rows=self._starts[order],
+            n_slots=self._n_slots[order],
+            to_table=Coupling(self.read, self._write),
+            to_slots=Coupling(self._slots, self._slots),
+            table=table,
+            transitions=table[self._width :],
+            edge_step=self._edge_step,
+        )
 
 
 @jit
-def _measure_columns(
-    read: Rows,
-    starts: np.ndarray,
-    weights: np.ndarray,
-    energy: np.ndarray,
-    coupling: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Add up cᵢ Σₜ x² as each column's energy, and cᵢ (Σₜ |x|)² as its coupling."""
+def _measure_columns(read: Rows, starts: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Sum over examples, for each column: cᵢ Σₜ [x ≠ 0], cᵢ Σₜ x² and cᵢ (Σₜ |x|)²."""
     for i in range(len(weights)):
         entries = range(read.starts[starts[i]], read.starts[starts[i + 1]])
         for j in entries:
-            energy[read.columns[j]] += weights[i] * read.values[j] ** 2
-            sums[read.columns[j]] += abs(read.values[j])
+            column, x = read.columns[j], read.values[j]
+            out[column, 0] += weights[i] * (x != 0)
+            out[column, 1] += weights[i] * x * x
+            out[column, 3] += abs(x)
         for j in entries:
-            coupling[read.columns[j]] += weights[i] * sums[read.columns[j]] ** 2
-            sums[read.columns[j]] = 0.0
+            out[read.columns[j], 2] += weights[i] * out[read.columns[j], 3] ** 2
+            out[read.columns[j], 3] = 0.0
 
 
 @jit

@@ -9,6 +9,10 @@ from .problem import TrainingSet
 from .tables import Rows
 from .visit import Batch
 
+# An example's tokens move in one step, and partly pull the same way. A row's stiffness adds this
+# share of what it would be if they all did, which matters only for long sequences.
+TOGETHER = 0.02
+
 
 class Weights(NamedTuple):
     """A fitted model, unpadded and in the user's features."""
@@ -26,8 +30,8 @@ class Model(Protocol):
 
     data: TrainingSet
     read: Rows  # the tokens' scores are read @ table
-    energy: np.ndarray  # for each row of a table, the data's metric along it
-    coupling: np.ndarray  # for each row, how strongly an example's tokens pull on it together
+    metric: np.ndarray  # for each row of a table, the scale of proximal steps along it
+    stiffness: np.ndarray  # for each row, its part of Σ cᵢ ‖x‖² over the tokens; see TOGETHER
     effort: np.ndarray  # for each example, the rows that scoring it touches
     max_slots: int
 
@@ -55,5 +59,5 @@ class Model(Protocol):
     def set_steps(self, steps: np.ndarray) -> None:
         """Set, for each row of a table, the factor between a residual and its update."""
 
-    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
+    def batches(self, order: np.ndarray, table: np.ndarray) -> Iterator[Batch]:
         """Yield the examples in batches to sweep. Once all are swept the table is up to date."""

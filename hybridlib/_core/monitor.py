@@ -39,7 +39,9 @@ class Monitor:
             )
         self.primal = max(float(primal), 0.0)
         self.gap = max(self.primal - max(float(dual), 0.0), _ROUNDING * self.primal)
-        self.history.append((self.primal, self.primal - self.gap, time.perf_counter() - self._began))
+        self.history.append(
+            (self.primal, self.primal - self.gap, time.perf_counter() - self._began)
+        )
         if self._bar is not None:
             self._bar.set_postfix_str(f"gap={self._relative_gap:.1e}, tol={self.tol:g}", False)
             self._bar.update()

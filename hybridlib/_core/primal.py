@@ -11,7 +11,7 @@ from .inference import make_trellis
 from .model import Model
 from .monitor import Monitor
 from .objective import log_loss
-from .problem import Loss, longest, pieces, slice_effort, transition_rows
+from .problem import Loss, longest, short_calls, transition_rows
 from .simd import padded_zeros
 from .tables import multiply
 
@@ -60,7 +60,7 @@ class _Primal:
         T, K = longest(loss.starts), loss.n_labels
         self._height = transition_rows(loss.starts, K)
         self._scratch = (make_trellis(T, K), padded_zeros(T, K), padded_zeros(self._height, K))
-        self._slices = list(pieces(np.arange(len(loss.weights)), model.effort, slice_effort(K)))
+        self._slices = [np.arange(s.start, s.stop) for s in short_calls(model.effort, K)]
         self._x = np.zeros(0)
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:

@@ -60,16 +60,16 @@ def transition_rows(starts: np.ndarray, n_labels: int) -> int:
     return n_labels if longest(starts) > 1 else 0
 
 
-def pieces(examples: np.ndarray, sizes: np.ndarray, limit: float) -> Iterator[np.ndarray]:
-    """Split examples, in order, into pieces whose sizes sum to ``limit`` at most, or of one."""
-    ends, start = np.cumsum(sizes[examples]), 0
-    while start < len(examples):
+def spans(sizes: np.ndarray, limit: float) -> Iterator[slice]:
+    """Cut items into runs whose sizes sum to ``limit`` at most, or that hold a single item."""
+    ends, start = np.cumsum(sizes), 0
+    while start < len(sizes):
         done = ends[start - 1] if start else 0
         stop = max(start + 1, int(np.searchsorted(ends, done + limit, side="right")))
-        yield examples[start:stop]
+        yield slice(start, stop)
         start = stop
 
 
-def slice_effort(n_labels: int) -> float:
-    """Return how many table rows one jitted call may touch, so that Ctrl-C is answered soon."""
-    return 1e7 / max(n_labels, 24)
+def short_calls(effort: np.ndarray, n_labels: int) -> Iterator[slice]:
+    """Cut examples into jitted calls of some milliseconds each, as Ctrl-C must wait for one."""
+    return spans(effort, 1e7 / max(n_labels, 24))

@@ -1,110 +1,164 @@
 """Proximal steps, which keep dual ascent quick when λ is small or the features are unscaled.
 
-Dual ascent takes steps of about λ/‖x‖², which can be hopelessly short. So the sweeps work on
-P(w) + ½ (w - centre)ᵀ M (w - centre), with M = ρ·diag(energy), and the centre follows w with
-momentum. The weights are then centre + (λ + M)⁻¹ (Σ residual·φ - λ·centre) instead of w(p, q),
-and the true gap P(w) - D(p, q) has one more term, the *slack* ‖M (w - centre)‖² / 2λ.
+Dual ascent takes steps of about λ/‖x‖², which can be hopelessly short. The sweeps then work on
+P(w) + ½ (w - centre)ᵀ M (w - centre), with M = ρ·diag(metric), and the centre follows w with
+momentum. The weights are centre + (λ + M)⁻¹ (Σ residual·φ - λ·centre) instead of w(p, q), and
+the true gap P(w) - D(p, q) has one more term, the *slack* ‖M (w - centre)‖² / 2λ.
 
 On a column of scale 10⁵ the slack stays large long after w is right. It is then *polished* away:
 the centre stays put while ρ falls, which moves (p, q) just enough to agree with the centre.
+
+The constants here were chosen for speed. No choice of them can make the gap wrong.
 """
 
 import numpy as np
 from scipy.optimize import brentq
 
+from .._memory import require_memory
 from .model import Model
 from .problem import Objective
-from .simd import padded_copy
+from .tables import move_rows
 
-MIX = 0.0
-GATE = 30
-C0, C1 = 0.1, 0.9
 
 class Iterate:
-    """The weights that the sweeps update, and the bounds on the optimum found so far."""
+    """The weights w(p, q), which the sweeps update in ``table``, and the bounds that they give."""
 
-    def __init__(
-        self, model: Model, objective: Objective, table: np.ndarray, warm: tuple | None
-    ) -> None:
-        """Begin from the table of Σ residual·φ, centred on ``warm``'s model and objective."""
-        self.model, self.lam, self.table = model, float(objective.lam), table
-        self.primal, self.dual, self.best = np.inf, 0.0, table
-        self._mass = model.data.weights @ np.diff(model.data.starts)
-        # The most that (loss per token)·xᵀ(λ + M)⁻¹x may average: the hinge needs longer steps.
-        self._limit = C0 + C1 * objective.alpha
-        self._rho, self._metric = 0.0, np.zeros(len(table))
-        self._pull = model.energy + MIX * model.coupling
-        self._centre = self._previous = None
-        self._momentum = self._polished = self._passes = self._next_polish = 0
-        table /= self.lam
-        if self._ideal_rho(self._mass / GATE * self._limit / self._limit) > 0:
-            self._centre = model.to_table(warm[0]) if warm else np.zeros_like(table)
-            self._previous, self.best = self._centre, table.copy()
-            self._set_rho(self._ideal_rho(warm[1] if warm else self._mass))
-        else:
-            model.set_steps(np.full(len(table), 1 / self.lam))
-
-    def _ideal_rho(self, primal: float) -> float:
-        def excess(log_rho: float) -> float:
-            stiffness = np.sum(self._pull / (self.lam + np.exp(log_rho) * self.model.energy))
-            return primal * stiffness / self._mass**2 - self._limit
-
-        return np.exp(brentq(excess, -80, 80, xtol=0.1)) if excess(-80) > 0 else 0.0
-
-    def _set_rho(self, rho: float) -> None:
-        metric = rho * self.model.energy
-        self.table -= self._centre
-        self.table *= ((self.lam + self._metric) / (self.lam + metric))[:, None]
-        self.table += self._centre
-        self._rho, self._metric = rho, metric
-        self.model.set_steps(1 / (self.lam + metric))
-
-    def _recentre(self, centre: np.ndarray) -> None:
-        self.table += (self._metric / (self.lam + self._metric))[:, None] * (centre - self._centre)
-        self._centre = centre
+    def __init__(self, model: Model, lam: float, table: np.ndarray) -> None:
+        """Begin from the table of Σ residual·φ."""
+        self.model, self.lam, self.table = model, lam, table
+        table /= lam
+        self.primal, self.dual = np.inf, 0.0
+        self.best = table  # the weights at which P is ``primal``
+        self.penalty = 0.0  # λ/2 ‖w‖² for the weights in ``table``
+        self._ones = np.ones(len(table))
+        self.model.set_steps(self._ones / lam)
 
     def account(self, losses: float, gaps: float) -> None:
-        """Update the bounds from the examples' losses and gaps at the present weights."""
-        model, table = self.model, self.table
-        self._norm = model.inner(table, table, np.ones(len(table)))
-        primal = self.lam / 2 * self._norm + losses
-        if self._centre is None:
-            self.primal, self.dual = primal, primal - gaps
-            return
-        offset = table - self._centre
-        self._slack = model.inner(offset, offset, self._metric**2) / (2 * self.lam)
-        self._stride = model.inner(offset, offset, self._metric) / 2
-        self._inner_dual = primal - gaps
+        """Update the bounds, from the sums of the examples' losses and gaps."""
+        self.penalty = self.lam / 2 * self.model.inner(self.table, self.table, self._ones)
+        self.primal, self.best = self.penalty + losses, self.table
+        self.dual = self.primal - gaps
+
+    def offer(self, table: np.ndarray, primal: float) -> None:
+        """Keep other weights if they are the best so far."""
         if primal < self.primal:
-            self.primal, self.best[:] = primal, table
-        self.dual = max(self.dual, primal - gaps - self._slack)
+            self.primal, self.best = primal, table
 
     def advance(self, tol: float) -> None:
-        """Choose the next pass's centre and ρ."""
-        if self._centre is None:
-            return
+        """Prepare the next pass."""
+
+
+class Damping:
+    """The rule for ρ: hold (loss per token) · mean xᵀ(λ + M)⁻¹x at a limit.
+
+    The first factor stands for the loss's curvature, so the product is about the number of passes
+    that a proximal problem needs. The hinge wants a lower limit than the log loss.
+    """
+
+    def __init__(self, model: Model, objective: Objective) -> None:
+        self.tokens = model.data.weights @ np.diff(model.data.starts)
+        self._lam, self._limit = objective.lam, 0.1 + 0.9 * objective.alpha
+        if not np.isfinite(model.stiffness.sum()):
+            raise ValueError("The features' squares overflow. Scale them or their weights down.")
+        # Rows whose metrics are within a factor of 2 are pooled.
+        exponents = np.frexp(model.metric)[1]
+        pool = exponents - exponents.min()
+        self._stiffness = np.bincount(pool, model.stiffness)
+        self._metric = np.bincount(pool, model.metric) / np.maximum(np.bincount(pool), 1)
+
+    def rho(self, primal: float) -> float:
+        """Return ρ for a problem whose objective is about ``primal``: 0 if none is needed."""
+
+        curvature = min(primal / self.tokens, 0.2)
+
+        def excess(log_rho: float) -> float:
+            stiffness = np.sum(self._stiffness / (self._lam + np.exp(log_rho) * self._metric))
+            return curvature * stiffness / self.tokens - self._limit
+
+        return np.exp(brentq(excess, -700, 700, xtol=0.05)) if excess(-700) > 0 else 0.0
+
+    @property
+    def needed(self) -> bool:
+        """Whether proximal steps pay for themselves at a typical loss."""
+        return self.rho(self.tokens / 30) > 0
+
+
+class ProximalIterate(Iterate):
+    """The weights of the proximal problem, and the best bounds on the true one so far."""
+
+    def __init__(
+        self,
+        model: Model,
+        lam: float,
+        table: np.ndarray,
+        damping: Damping,
+        centre: np.ndarray,
+        guess: float,
+    ) -> None:
+        """Begin about a centre, where the objective is roughly ``guess``."""
+        require_memory(6 * table.nbytes, "Proximal steps", "Use fewer features, or raise lam.")
+        self.model, self.lam, self.table, self._damping = model, lam, table, damping
+        self.primal, self.dual, self.best = np.inf, 0.0, centre.copy()
+        self._ones = np.ones(len(table))
+        self._centre, self._previous, self._offset = centre, centre.copy(), centre.copy()
+        self._passes = self._momentum = self._polished = 0
+        self._next_polish, self._previous_value = 0.0, np.inf
+        self._rho = damping.rho(guess)
+        self._metric = self._rho * model.metric
+        table += self._metric[:, None] * centre
+        table /= (lam + self._metric)[:, None]
+        model.set_steps(1 / (lam + self._metric))
+
+    def account(self, losses: float, gaps: float) -> None:
+        inner, offset = self.model.inner, np.subtract(self.table, self._centre, out=self._offset)
+        self.penalty = self.lam / 2 * inner(self.table, self.table, self._ones)
+        self._value, self._gaps = self.penalty + losses, gaps
+        self._slack = inner(offset, offset, self._metric**2) / (2 * self.lam)
+        self._stride = inner(offset, offset, self._metric) / 2
+        if self._value < self.primal:
+            self.primal, self.best[:] = self._value, self.table
+        self.dual = max(self.dual, self._value - gaps - self._slack)
+
+    def advance(self, tol: float) -> None:
         self._passes += 1
-        allowed, shortfall = tol * self.primal, self.primal - self._inner_dual
-        if self._polished:
+        # The shortfall is what would be left of the gap if the slack were gone.
+        allowed, shortfall = tol * self.primal, self.primal - (self._value - self._gaps)
+        settled = abs(shortfall) + self._stride < allowed / 2 and self._passes > self._next_polish
+        if self._polished > 60 or (self._polished and shortfall > max(allowed, self._slack)):
+            self._polished, self._momentum, self._next_polish = 0, 0, 1.3 * self._passes
+            self._previous[:] = self._centre
+            self._set_rho(self._damping.rho(self.primal))
+        elif self._polished:
             self._polished += 1
-            if (shortfall > allowed and self._slack < shortfall) or self._polished > 60:
-                self._polished, self._momentum, self._previous = 0, 0, self._centre
-                self._next_polish = 1.3 * self._passes
-                self._set_rho(self._ideal_rho(self.primal))
-            else:
-                self._set_rho(self._rho / 2)
-        elif (abs(shortfall) + self._stride < allowed / 2 and self._slack > 30 * allowed
-            and self._passes > self._next_polish):
+            self._set_rho(self._rho / 2)
+        elif settled and self._slack > 30 * allowed:
             self._polished = 1
-            self._recentre(self.best.copy())
+            self._move_centre(np.subtract(self.best, self._centre, out=self._offset))
         elif self._passes % 2 == 0:
-            weights = self.table.copy()
-            move = weights - self._previous
-            overshot = self.model.inner(self._centre - weights, move, self._metric) > 0
-            self._momentum = 0 if overshot else self._momentum + 1
-            move *= max(self._momentum - 1, 0) / (self._momentum + 2)
-            self._recentre(weights + move)
-            self._previous = weights
-            rho = self._ideal_rho(self.primal)
+            self._follow()
+            rho = self._damping.rho(self.primal)
             if not self._rho / 1.5 <= rho <= self._rho * 1.5:
                 self._set_rho(rho)
+
+    def _follow(self) -> None:
+        """Move the centre to the weights and a little beyond. Momentum restarts if it misled."""
+        move = np.subtract(self.table, self._previous, out=self._previous)
+        overshot = self.model.inner(self._offset, move, self._metric) < 0
+        self._momentum = 0 if overshot or self._value > self._previous_value else self._momentum + 1
+        move_rows(
+            self._offset, self._ones * max(self._momentum - 1, 0) / (self._momentum + 2), move
+        )
+        self._previous[:], self._previous_value = self.table, self._value
+        self._move_centre(self._offset)
+
+    def _move_centre(self, shift: np.ndarray) -> None:
+        self._centre += shift
+        move_rows(self.table, self._metric / (self.lam + self._metric), shift)
+
+    def _set_rho(self, rho: float) -> None:
+        metric = rho * self.model.metric
+        offset = np.subtract(self.table, self._centre, out=self._offset)
+        self.table[:] = self._centre
+        move_rows(self.table, (self.lam + self._metric) / (self.lam + metric), offset)
+        self._rho, self._metric = rho, metric
+        self.model.set_steps(1 / (self.lam + metric))

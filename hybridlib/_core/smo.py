@@ -10,9 +10,9 @@ import numpy as np
 from .dual import Dual
 from .hinge import improve_q
 from .inference import row_maximum
-from .jit import jit, step
+from .jit import ZERO, jit, step
 from .problem import Loss
-from .simd import LANES, exp, keep, load, splat, store, total
+from .simd import LANES, exp, keep, load, maximum, splat, store, total
 from .tables import clear
 from .visit import (
     DOWN,
@@ -27,6 +27,8 @@ from .visit import (
     refresh,
     shift_run,
 )
+
+MOST_ROUNDS = 32  # of shifts of p in one visit
 
 
 @step
@@ -45,7 +47,7 @@ def _log_row_sum(table: np.ndarray, j: int, n_labels: int) -> float:
 
 
 @step
-def _normalise(pairs: np.ndarray, K: int, log_nodes: np.ndarray) -> None:
+def _normalise(pairs: np.ndarray, K: int, log_nodes: np.ndarray, sums_of: np.ndarray) -> None:
     """Make each edge's rows sum to the previous node's marginal, and fill the log marginals.
 
     Rounding would otherwise leave small masses out of balance, and stall the choice of pairs.
@@ -55,10 +57,16 @@ def _normalise(pairs: np.ndarray, K: int, log_nodes: np.ndarray) -> None:
             excess = _log_row_sum(pairs[t], j, K) - (log_nodes[t - 1, j] if t else 0.0)
             for k in range(0, K, LANES):
                 store(pairs[t], j, k, load(pairs[t], j, k) - excess)
-        for k in range(K):
-            log_nodes[t, k] = pairs[t, 0, k]
-            for j in range(1, K if t else 1):
-                log_nodes[t, k] = _log_add(log_nodes[t, k], pairs[t, j, k])[0]
+        for k in range(0, K, LANES):
+            peak, sums = load(pairs[t], 0, k), splat(0.0)
+            for j in range(K if t else 0):
+                peak = maximum(peak, load(pairs[t], j, k))
+            for j in range(K if t else 0):
+                sums += exp(load(pairs[t], j, k) - peak)
+            store(log_nodes, t, k, peak)
+            store(sums_of, t, k, sums)
+        for k in range(K if t else 0):
+            log_nodes[t, k] += np.log(sums_of[t, k])
 
 
 @step
@@ -189,8 +197,8 @@ def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspa
     K, T, A = loss.n_labels, visit.length, batch.transitions
     pairs = dual.log_pairs[visit.first : visit.first + T]
     weight, enough = loss.weights[visit.example] * loss.alpha, 1e-10
-    for rounds_left in range(2 * K, -1, -1):
-        _normalise(pairs, K, work.spare)
+    for rounds_left in range(min(2 * K, MOST_ROUNDS), -1, -1):
+        _normalise(pairs, K, work.spare, work.trellis.incoming)
         refresh(batch, visit, work)
         S, violation = work.scores[:T], 0.0
         for side in range(2):
@@ -198,7 +206,7 @@ def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspa
         if not (rounds_left and violation > enough):
             break
         enough = max(enough, 0.1 * min(violation, 1.0))
-        start, stop = next_run(work.paths[UP], work.paths[DOWN], np.intp(0), T)
+        start, stop = next_run(work.paths[UP], work.paths[DOWN], ZERO, T)
         while start < stop:
             gain, rate = probe_run(batch, visit, work, start, stop)
             mass = _shift(pairs, K, work, start, min(stop + 1, T), gain, weight * rate)
@@ -208,9 +216,11 @@ def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspa
 
 
 @jit
-def sweep(loss: Loss, dual: Dual, batch: Batch, work: Workspace, rounds: int) -> None:
-    """Visit a batch's examples in order."""
-    for index in range(len(batch.examples)):
+def sweep(
+    loss: Loss, dual: Dual, batch: Batch, start: int, stop: int, work: Workspace, rounds: int
+) -> None:
+    """Visit a stretch of a batch's examples, in order."""
+    for index in range(start, stop):
         visit = begin(loss, batch, index, work)
         if loss.alpha > 0:
             _improve_p(loss, dual, batch, visit, work)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import jit, step
+from .jit import ZERO, jit, step
 from .simd import LANES, load, splat, store, total
 
 
@@ -31,9 +31,9 @@ class Coupling(NamedTuple):
 def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Rows:
     """Return rows of the one array type that the core is compiled for."""
     return Rows(
-        np.require(starts, np.int64, "CW"),
-        np.require(columns, np.int32, "CW").view(np.uint32),
-        np.require(values, np.float64, "CW"),
+        np.require(starts, np.int64, ["C", "W"]),
+        np.require(columns, np.int32, ["C", "W"]).view(np.uint32),
+        np.require(values, np.float64, ["C", "W"]),
     )
 
 
@@ -106,6 +106,13 @@ def scaled_dot(left: np.ndarray, right: np.ndarray, scale: np.ndarray) -> float:
 def multiply(rows: Rows, table: np.ndarray, out: np.ndarray, transpose: bool) -> None:
     """Set out = rows @ table, or add rows.T @ table to it."""
     if transpose:
-        scatter(rows, np.intp(0), table, out)
+        scatter(rows, ZERO, table, out)
     else:
-        gather(rows, np.intp(0), table, out)
+        gather(rows, ZERO, table, out)
+
+
+@jit
+def move_rows(table: np.ndarray, scale: np.ndarray, other: np.ndarray) -> None:
+    """Add another table to this one, with a factor for each row."""
+    for t in range(len(table)):
+        add(table[t : t + 1], scale[t], other[t : t + 1])
