@@ -1,0 +1,209 @@
+"""The solvers against cvxpy and against other libraries."""
+
+import itertools
+import warnings
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import datasets
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+from sklearn_crfsuite import CRF
+
+from hybridlib import HybridClassifier, HybridTagger, reference
+from hybridlib.datasets import make_hmm
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+GRID = list(itertools.product([0, 0.3, 1], ["single", "hamming", "zero_one"], ["linear", "rbf"]))
+
+
+def small_problem(cost, seed=0, scale=1.0):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.arange(20) % 3)
+    X = scale * (np.eye(3)[y] + rng.normal(size=(20, 3)))
+    if cost == "single":
+        return HybridClassifier(lam=0.5, gamma=0.4), X, y, rng.uniform(0.2, 3, 20)
+    cuts = np.cumsum([1, 2, 3, 4, 4, 3, 2])
+    tagger = HybridTagger(lam=0.5, gamma=0.4, cost=cost)
+    return tagger, np.split(X, cuts), np.split(y, cuts), rng.uniform(0.2, 3, 8)
+
+
+@cache
+def solved(alpha, cost, kernel, scale=1.0):
+    estimator, *data = small_problem(cost, scale=scale)
+    estimator.set_params(alpha=alpha, kernel=kernel)
+    return estimator, data, reference.solve(estimator, *data).objective
+
+
+@pytest.mark.parametrize("solver", ["smo", "block"])
+@pytest.mark.parametrize(("alpha", "cost", "kernel"), GRID)
+def test_dual_solvers_reach_cvxpy(alpha, cost, kernel, solver):
+    estimator, data, optimum = solved(alpha, cost, kernel)
+    fit = clone(estimator).set_params(solver=solver, tol=5e-7, max_iter=20_000).fit(*data)
+    assert fit.objective_ == pytest.approx(optimum, rel=1e-6)
+    primal, dual, _ = fit.history_.T
+    assert np.all(primal >= optimum * (1 - 1e-8)) and np.all(dual <= optimum * (1 + 1e-8))
+
+
+@pytest.mark.parametrize("solver", ["cg", "lbfgs"])
+@pytest.mark.parametrize("cost", ["single", "hamming"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_primal_solvers_reach_cvxpy(cost, kernel, solver):
+    estimator, data, optimum = solved(1, cost, kernel)
+    fit = clone(estimator).set_params(solver=solver, tol=5e-7, max_iter=20_000).fit(*data)
+    assert fit.objective_ == pytest.approx(optimum, rel=1e-6)
+    assert np.all(fit.history_[:, 1] <= optimum * (1 + 1e-8))
+
+
+@pytest.mark.parametrize("solver", ["smo", "block"])
+@pytest.mark.parametrize("tol", [0.5, 0.05])
+@pytest.mark.parametrize(("alpha", "cost", "kernel"), GRID)
+def test_a_loose_gap_covers_the_distance_to_the_optimum(alpha, cost, kernel, tol, solver):
+    estimator, data, optimum = solved(alpha, cost, kernel)
+    fit = clone(estimator).set_params(solver=solver, tol=tol).fit(*data)
+    assert 0 < fit.objective_ - optimum <= fit.duality_gap_ <= tol * fit.objective_
+
+
+@pytest.mark.parametrize("alpha", [0, 0.3, 1])
+@pytest.mark.parametrize("cost", ["single", "hamming"])
+def test_the_gap_holds_through_proximal_steps_and_polishing(alpha, cost):
+    estimator, data, optimum = solved(alpha, cost, "linear", 300.0)
+    fit = clone(estimator).set_params(tol=1e-4, max_iter=20_000).fit(*data)
+    assert np.all(fit.history_[:, 1] <= optimum * (1 + 1e-7))
+    assert fit.objective_ >= optimum * (1 - 1e-7)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize(("alpha", "lam"), [(0, 1e-3), (0, 5), (0.5, 1e-3), (1, 5)])
+def test_the_objective_is_that_of_the_returned_weights(alpha, lam, kernel):
+    X, y = datasets.load_wine(return_X_y=True)
+    fit = HybridClassifier(alpha, lam, kernel=kernel, tol=0.2).fit(X, y)
+    f = fit.decision_function(X)
+    if kernel == "linear":
+        norm = np.sum(fit.coef_**2) + np.sum(fit.intercept_**2)
+    else:
+        norm = np.sum(fit.dual_coef_.T * f[fit.support_])
+    log_z, hinge = np.logaddexp.reduce(f, axis=1), (f + 1 - np.eye(3)[y]).max(axis=1)
+    losses = alpha * log_z + (1 - alpha) * hinge - f[np.arange(len(y)), y]
+    assert fit.objective_ == pytest.approx(lam / 2 * norm + losses.sum(), rel=1e-7)
+
+
+def test_alpha_1_is_logistic_regression():
+    X, y = datasets.load_iris(return_X_y=True)
+    ours = HybridClassifier(1, 2, fit_intercept=False, tol=1e-12).fit(X, y)
+    peer = LogisticRegression(C=1 / 2, fit_intercept=False, solver="newton-cg", tol=1e-12).fit(X, y)
+    assert_allclose(ours.coef_, peer.coef_, atol=1e-5)
+
+
+def test_alpha_0_is_the_crammer_singer_svm():
+    X, y = datasets.load_iris(return_X_y=True)
+    ours = HybridClassifier(0, 2, fit_intercept=False, tol=1e-8).fit(X, y)
+    settings = {"fit_intercept": False, "tol": 1e-9, "max_iter": 10**6, "random_state": 0}
+    peer = LinearSVC(multi_class="crammer_singer", C=1 / 2, **settings).fit(X, y)
+    f = X @ peer.coef_.T
+    hinge = (f + 1 - np.eye(3)[y]).max(axis=1) - f[np.arange(len(y)), y]
+    assert ours.objective_ == pytest.approx(np.sum(peer.coef_**2) + hinge.sum(), rel=1e-6)
+    assert_allclose(ours.coef_, peer.coef_, atol=1e-3)
+
+
+def test_alpha_1_is_crfsuite():
+    chains = make_hmm(30, 8)
+    X = [[{"u": u, "v": v, "side": str(u > 0)} for u, v in x.tolist()] for x in chains.X]
+    y = [[str(label) for label in labels] for labels in chains.y]
+    ours = HybridTagger(1, 2, fit_intercept=False, tol=1e-12).fit(X, y)
+    dense = {"all_possible_states": True, "all_possible_transitions": True, "min_freq": -1e18}
+    peer = CRF(c2=1, epsilon=1e-9, delta=1e-12, **dense).fit(X, y)
+    assert ours.objective_ == pytest.approx(peer.training_log_.last_iteration["loss"], rel=1e-7)
+    assert ours.state_features_ == pytest.approx(peer.state_features_, abs=1e-4)
+    assert ours.transition_features_ == pytest.approx(peer.transition_features_, abs=1e-4)
+
+
+def badly_scaled():
+    X, y = datasets.make_classification(500, 12, n_informative=8, n_classes=3, random_state=0)
+    return (X + 1) * np.logspace(0, 5, 12), y
+
+
+RAW = {
+    name: getattr(datasets, f"load_{name}")(return_X_y=True)
+    for name in ("iris", "wine", "breast_cancer", "digits")
+} | {"scales": badly_scaled()}
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5, 1])
+@pytest.mark.parametrize("name", RAW)
+def test_defaults_converge_on_raw_data(name, alpha):
+    X, y = RAW[name]
+    cuts = range(10, len(y), 10)
+    classifier = HybridClassifier(alpha).fit(X, y)
+    tagger = HybridTagger(alpha).fit(np.split(X, cuts), np.split(y, cuts))
+    for fit in (classifier, tagger):
+        assert fit.duality_gap_ <= 1e-3 * fit.objective_
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5, 1])
+def test_one_long_sequence_converges(alpha):
+    chain = make_hmm(1, 20_000)
+    assert HybridTagger(alpha).fit(chain.X, chain.y).score(chain.X, chain.y) > 0.95
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5, 1])
+def test_300_labels(alpha):
+    y = np.random.default_rng(0).permutation(np.arange(600) % 300).reshape(-1, 6).tolist()
+    X = [[[f"word{label}"] for label in labels] for labels in y]
+    assert HybridTagger(alpha, tol=0.05).fit(X, y).predict(X) == y
+
+
+def test_wide_sparse_input_is_never_densified():
+    n, d = 20_000, 1_000_000  # 160 GB if dense
+    y = np.arange(n) % 2
+    columns = np.column_stack([y, np.random.default_rng(0).integers(2, d, n)]).ravel()
+    X = sparse.csr_array((np.ones(2 * n), columns, 2 * np.arange(n + 1)), shape=(n, d))
+    assert HybridClassifier(tol=0.1).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("solvers", list(itertools.permutations(["smo", "block", "lbfgs"], 2)))
+def test_a_warm_start_from_any_other_problem_is_valid(solvers, kernel):
+    estimator, (X, y, weights), optimum = solved(1, "hamming", kernel)
+    fit = clone(estimator).set_params(warm_start=True, lam=0.02, solver=solvers[0], tol=0.1)
+    fit.set_params(alpha=1 if solvers[0] == "lbfgs" else 0.3).fit([2 * x for x in X], y)
+    fit.set_params(alpha=1, lam=0.5, solver=solvers[1], tol=5e-7).fit(X, y, weights)
+    assert fit.objective_ == pytest.approx(optimum, rel=1e-6)
+
+
+@pytest.mark.parametrize(("alpha", "cost", "kernel"), GRID)
+def test_a_warm_start_carries_the_dual_across_alpha(alpha, cost, kernel):
+    estimator, data, optimum = solved(alpha, cost, kernel)
+    fit = clone(estimator).set_params(warm_start=True, alpha=1 if alpha == 0.3 else 0).fit(*data)
+    fit.set_params(alpha=alpha, tol=1e-5, max_iter=20_000).fit(*data)
+    assert fit.objective_ - fit.duality_gap_ <= optimum * (1 + 1e-8) <= fit.objective_ * (1 + 2e-8)
+
+
+@pytest.mark.parametrize("solver", ["smo", "block", "cg", "lbfgs"])
+def test_stopping_early_warns_with_a_valid_gap(solver):
+    estimator, data, optimum = solved(1, "hamming", "linear")
+    with pytest.warns(ConvergenceWarning, match="duality gap of .* Raise max_iter") as caught:
+        fit = clone(estimator).set_params(solver=solver, max_iter=1, tol=1e-9).fit(*data)
+    assert caught[0].filename == __file__
+    assert fit.n_iter_ == 1
+    assert 0 < fit.objective_ - optimum <= fit.duality_gap_
+
+
+@pytest.mark.parametrize("solver", ["smo", "block", "lbfgs"])
+@pytest.mark.parametrize("scale", [1e-300, 1e-30, 1e30, 1e150, 1e300])
+def test_extreme_features_give_a_valid_gap_or_a_clear_error(scale, solver):
+    estimator, X, y, _ = small_problem("hamming", scale=scale)
+    estimator.set_params(alpha=1 if solver == "lbfgs" else 0.5, solver=solver, max_iter=30)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        try:
+            estimator.fit(X, y)
+        except ValueError as error:
+            assert scale > 1 and "overflow" in str(error)
+        else:
+            assert 0 <= estimator.duality_gap_ <= estimator.objective_ < np.inf
