@@ -1,0 +1,2 @@
+n_problems: 2
+n_chains: 6
