@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.utils.validation import check_consistent_length
 
-from hybridlib._arrays import Matrix, offsets
+from hybridlib._arrays import Matrix, canonical, offsets
 from hybridlib._base import HybridEstimator
 from hybridlib._core import marginals, margins, viterbi
 from hybridlib._covariance import KernelCovariance, LinearCovariance, inner_products
@@ -39,7 +39,7 @@ class Examples(NamedTuple):
         labels = np.asarray(y, dtype=object).ravel().tolist()
         check_consistent_length(features, labels)
         check_labels(labels, "sample {}".format)
-        return cls(features, starts, label_indices(labels, model.classes_))
+        return cls(canonical(features), starts, label_indices(labels, model.classes_))
 
     def tokens(self, chosen: np.ndarray) -> np.ndarray:
         """Return the rows of these examples."""

@@ -295,10 +295,9 @@ def _fit_posterior(prior: Any, X: Any, y: Any, data: Examples) -> Any:
         model.set_params(gamma=prior._kernel.gamma)
     problem = model._pack(X, y, sample_weight=count_each(data.y < 0, data.starts) == 0)
     if hasattr(prior, "vocabulary_"):
-        features = {"vocabulary_": prior.vocabulary_, "n_features_in_": prior.n_features_in_}
         problem = problem._replace(
             data=problem.data._replace(X=data.X[problem.rows]),
-            attributes=problem.attributes | features,
+            attributes={name: getattr(prior, name) for name in problem.attributes},
         )
     model._adopt(problem, model._solve(model._score_model(problem), None))
     return model

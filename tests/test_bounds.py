@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 
-from hybridlib import HybridClassifier, HybridTagger, _covariance, bounds
+from hybridlib import HybridClassifier, HybridTagger, _covariance, bounds, load
 from hybridlib.bounds import certify, paper_bound
 from hybridlib.datasets import make_hmm
 
@@ -215,7 +215,7 @@ def test_held_out_samples_cannot_shape_the_prior(kernel):
     assert after.empirical_risk > 20 / 80
 
 
-def test_held_out_sequences_cannot_add_features_or_labels():
+def test_held_out_sequences_cannot_add_features_or_labels(tmp_path):
     X, y = words()
     before = certify(HybridTagger(min_freq=2), X, y)
     X[seen_by_prior(before, 60)[0]][0].append("rare")
@@ -227,6 +227,8 @@ def test_held_out_sequences_cannot_add_features_or_labels():
     np.testing.assert_array_equal(after.prior.coef_, before.prior.coef_)
     assert after.estimator.vocabulary_ == before.prior.vocabulary_
     assert after.estimator.classes_.tolist() == ["A", "B"]
+    after.estimator.save(tmp_path / "model")
+    assert load(tmp_path / "model").predict(X) == after.estimator.predict(X)
     assert after.estimator.score(X, y) == pytest.approx(179 / 180)
     assert after.gibbs_loss([X[odd]], [y[odd]]) == 1
 
@@ -248,6 +250,14 @@ def test_empty_sequences_cost_nothing(loss):
     c = certify(HybridTagger(), X + [[]] * 10, y + [[]] * 10, loss=loss)
     assert c.gibbs_risk < 1
     assert c.gibbs_loss([[]], [[]]) == 0
+
+
+def test_repeated_sparse_entries_add_up():
+    X, y = blobs(60)
+    halves = (np.repeat(X.ravel() / 2, 2), np.tile([0, 0, 1, 1], 60), np.arange(0, 241, 4))
+    model = HybridClassifier(alpha=1, kernel="rbf", tol=1e-8)
+    found, expected = certify(model, sparse.csr_array(halves), y), certify(model, X, y)
+    assert found.gibbs_risk == pytest.approx(expected.gibbs_risk, abs=1e-3)
 
 
 def test_ties_count_as_errors():
