@@ -1,2 +1,2 @@
 n_problems: 2
-n_chains: 6
+n_chains: 4
