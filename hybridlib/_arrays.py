@@ -34,7 +34,7 @@ def as_matrix(X: Any, name: str) -> Matrix:
     """Return a 2-D input as a C-ordered or CSR array of float64, copying only if needed."""
     check_storage(X, name)
     try:
-        matrix = X if sparse.issparse(X) else np.asarray(X)
+        matrix: Any = X if sparse.issparse(X) else np.asarray(X)
     except ValueError:
         raise ValueError(f"The rows of {name} must all have the same length.") from None
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
@@ -103,16 +103,23 @@ def as_weights(sample_weight: Any, n: int, unit: str) -> np.ndarray:
     return weights
 
 
+def canonical(X: Matrix) -> Matrix:
+    """Return X with each entry stored once, as norms and kernels assume."""
+    if isinstance(X, np.ndarray) or X.has_canonical_format:
+        return X
+    merged = X.copy()
+    merged.sum_duplicates()
+    return merged
+
+
 def weighted_variance(X: Matrix, weights: np.ndarray) -> float:
-    """Return the variance of all the entries of X, counting row i `weights[i]` times."""
+    """Return the variance of the entries of a canonical X, counting row i `weights[i]` times."""
     shares = weights / weights.max()
     shares /= shares.sum() * X.shape[1]
     mean = shares @ X.sum(axis=1)
     if isinstance(X, np.ndarray):
         centred = X - mean
         return float(shares @ np.einsum("ij,ij->i", centred, centred))
-    X = X.copy()
-    X.sum_duplicates()
     stored = np.diff(X.indptr)
     from_zeros = shares @ (X.shape[1] - stored) * mean**2
     return float(np.repeat(shares, stored) @ (X.data - mean) ** 2 + from_zeros)

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from hybridlib._arrays import Matrix, segment_of, weighted_variance
+from hybridlib._arrays import Matrix, canonical, segment_of, weighted_variance
 from hybridlib._core import (
     Kernel,
     Objective,
@@ -151,9 +151,9 @@ class HybridEstimator(BaseEstimator, ABC):
         problem = self._read_training(X, y, sample_weight)
         if self.kernel == "linear":
             return problem
-        gamma = self._resolve_gamma(problem.data)
-        kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
-        return problem._replace(kernel=kernel)
+        data = problem.data._replace(X=canonical(problem.data.X))
+        kernel = Kernel(self.kernel, self._resolve_gamma(data), int(self.degree), float(self.coef0))
+        return problem._replace(data=data, kernel=kernel)
 
     def _resolve_gamma(self, data: TrainingSet) -> float:
         if not isinstance(self.gamma, str):
@@ -231,7 +231,7 @@ class HybridEstimator(BaseEstimator, ABC):
         check_parameters(cache_size=self.cache_size)
         support = getattr(self, "support_vectors_", self.support_)
         return kernel_scores(
-            self._kernel, features, support, self.dual_coef_.T, float(self.cache_size)
+            self._kernel, canonical(features), support, self.dual_coef_.T, float(self.cache_size)
         )
 
     def _finish_scores(

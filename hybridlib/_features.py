@@ -1,12 +1,11 @@
 """Named features, by python-crfsuite's rules, as a sparse matrix.
 
-A corpus holds millions of feature strings, so the common case runs inside `map`, `chain` and
-`np.fromiter`, with no Python-level loop over them.
+A corpus holds millions of feature strings, so lists of them meet no Python-level loop.
 """
 
 import reprlib
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain, compress, count, repeat
@@ -17,15 +16,16 @@ import numpy as np
 from scipy import sparse
 
 from hybridlib._arrays import Place, offsets, segment_of
+from hybridlib._name_index import NameIndex, Names, pack_names
 
 HOW_TO_MAKE_FEATURES = (
     "A token is a feature dict or a list of feature strings, and X is a list of sequences of "
     "tokens, as in X = [[{'word': word} for word in sentence] for sentence in sentences]."
 )
 _NUMBERS = (float, int, np.bool_, Real, Decimal)
-_BATCH = 1024  # Tokens whose names are spelt out at once: few enough to stay in the CPU's cache.
+_BATCH = 512  # Tokens whose names are spelt out at once: few enough to stay in the CPU's cache.
 
-Entries = tuple[list[str], np.ndarray, list[int]]  # Names, values, and how many each token has.
+Entries = tuple[Names, np.ndarray, list[int]]  # Names, values, and how many each token has.
 
 
 def is_flat_list(token: Any) -> bool:
@@ -34,31 +34,46 @@ def is_flat_list(token: Any) -> bool:
     return is_vector or isinstance(token, list | tuple)
 
 
+class Encoder:
+    """A fixed set of named features, each with its column."""
+
+    def __init__(self, names: list[str], index: NameIndex | None = None) -> None:
+        self.vocabulary = dict(zip(names, count()))
+        if index is None:
+            index = NameIndex()
+            index.add(pack_names(names))
+        self._index = index
+
+    def encode(self, tokens: list[Any], place: Place) -> sparse.csr_array:
+        """Return the tokens' matrix, leaving out the features that have no column."""
+        parts = _csr_parts(tokens, self._index.find, place)
+        return sparse.csr_array(parts, shape=(len(tokens), self._index.size))
+
+
 def learn_features(
     tokens: list[Any], weights: np.ndarray, min_freq: float, place: Place
-) -> tuple[sparse.csr_array, dict[str, int]]:
-    """Return the tokens' matrix, and a vocabulary that numbers features as they first appear."""
-    vocabulary: defaultdict[str, int] = defaultdict(count().__next__)
-    X = encode_features(tokens, vocabulary, place)
+) -> tuple[sparse.csr_array, Encoder]:
+    """Return the tokens' matrix, and an encoder that numbers features as they first appear."""
+    index = NameIndex()
+    parts = _csr_parts(tokens, index.add, place)
+    X = sparse.csr_array(parts, shape=(len(tokens), index.size))
     if min_freq <= 1:
-        return X, dict(vocabulary)
+        return X, Encoder(index.names(), index)
     X.sum_duplicates()
     # A weight of n stands for n copies, but a small weight does not make a feature rarer.
     copies = np.repeat(np.maximum(weights, 1), np.diff(X.indptr))
     frequent = np.bincount(X.indices, copies, X.shape[1]) >= min_freq
-    names = compress(vocabulary, frequent.tolist())
-    return X[:, np.flatnonzero(frequent)], dict(zip(names, count()))
+    return X[:, np.flatnonzero(frequent)], Encoder(list(compress(index.names(), frequent)))
 
 
-def encode_features(
-    tokens: list[Any], vocabulary: dict[str, int], place: Place
-) -> sparse.csr_array:
-    """Return the tokens' matrix, leaving out features that the vocabulary has no column for."""
+def _csr_parts(
+    tokens: list[Any], columns_of: Callable[[Names], np.ndarray], place: Place
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     columns, values, lengths = [np.empty(0, np.int32)], [np.empty(0)], []
     for first in range(0, len(tokens), _BATCH):
         batch = tokens[first : first + _BATCH]
         names, numbers, sizes = _plain_strings(batch) or _spell_out(batch, first, place)
-        columns.append(_columns(names, vocabulary))
+        columns.append(columns_of(names))
         values.append(numbers)
         lengths += sizes
     indices, data, indptr = np.concatenate(columns), np.concatenate(values), offsets(lengths)
@@ -68,22 +83,15 @@ def encode_features(
         indices, data = indices[seen], data[seen]
     if len(indices) < 2**31:
         indptr = indptr.astype(np.int32)  # Otherwise SciPy widens the indices to match.
-    return sparse.csr_array((data, indices, indptr), shape=(len(tokens), len(vocabulary)))
-
-
-def _columns(names: list[Any], vocabulary: dict[str, int]) -> np.ndarray:
-    """Return each name's column: -1 if it is unknown, unless the vocabulary is still growing."""
-    if isinstance(vocabulary, defaultdict):
-        return np.fromiter(map(vocabulary.__getitem__, names), np.int32, len(names))
-    return np.fromiter(map(vocabulary.get, names, repeat(-1)), np.int32, len(names))
+    return data, indices, indptr
 
 
 def _plain_strings(tokens: list[Any]) -> Entries | None:
     """Return the features of tokens that are all lists of strings, or else None."""
     if set(map(type, tokens)) <= {list, tuple}:
-        names = list(chain.from_iterable(tokens))
-        if set(map(type, names)) <= {str}:
-            return names, np.ones(len(names)), list(map(len, tokens))
+        lengths = list(map(len, tokens))
+        with suppress(TypeError):
+            return pack_names(list(chain.from_iterable(tokens))), np.ones(sum(lengths)), lengths
     return None
 
 
@@ -101,10 +109,10 @@ def _spell_out(tokens: list[Any], first: int, place: Place) -> Entries:
     numbers = np.array(values, dtype=np.float64)
     for i in np.flatnonzero(~np.isfinite(numbers)):
         raise ValueError(
-            f"X holds NaN or infinity at {place(first + segment_of(np.array(ends), i))}, "
+            f"X holds NaN or infinity at {place(first + segment_of(np.array(ends), int(i)))}, "
             f"feature {names[i]!r}. Features must be finite."
         )
-    return names, numbers, np.diff(ends).tolist()
+    return pack_names(names), numbers, np.diff(ends).tolist()
 
 
 def _add_token(token: Any, names: list[str], values: list[float]) -> None:
@@ -130,7 +138,7 @@ def _add_token(token: Any, names: list[str], values: list[float]) -> None:
 
 def _add_value(key: str, value: Any, names: list[str], values: list[float]) -> None:
     """Add the features of one entry of a dict, whatever its value."""
-    if hasattr(value, "tolist") and not isinstance(value, str):
+    if hasattr(value, "tolist") and not isinstance(value, str | np.datetime64):
         value = value.tolist()
     if isinstance(value, _NUMBERS):
         names.append(key)

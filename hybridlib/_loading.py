@@ -12,6 +12,7 @@ from hybridlib._arrays import Matrix, check_storage
 from hybridlib._base import LARGEST_SCORE
 from hybridlib._classifier import HybridClassifier
 from hybridlib._core import Kernel
+from hybridlib._features import Encoder
 from hybridlib._labels import check_labels
 from hybridlib._parameters import check_parameters, is_integer, is_number
 from hybridlib._tagger import HybridTagger
@@ -43,7 +44,7 @@ def load(path: str | os.PathLike[str]) -> HybridClassifier | HybridTagger:
     header, arrays = read_archive(path)
     try:
         estimator = _unfitted(header)
-        vars(estimator).update(_fitted(header, arrays, isinstance(estimator, HybridTagger)))
+        estimator.__dict__.update(_fitted(header, arrays, isinstance(estimator, HybridTagger)))
     except KeyError as error:
         raise ValueError(f"{path} is inconsistent: it lacks {error}.") from None
     except (TypeError, ValueError, OverflowError) as error:
@@ -112,9 +113,9 @@ def _names(names: Any, n_features: int, is_tagger: bool) -> dict[str, Any]:
     _require(len(names) == n_features, f"it has {len(names)} names for {n_features} features.")
     if not is_tagger:
         return {"feature_names_in_": np.array(names, dtype=object)}
-    vocabulary = {name: j for j, name in enumerate(names)}
-    _require(len(vocabulary) == n_features, "a feature name is repeated.")
-    return {"vocabulary_": vocabulary}
+    encoder = Encoder(names)
+    _require(len(encoder.vocabulary) == n_features, "a feature name is repeated.")
+    return {"vocabulary_": encoder.vocabulary, "_encoder": encoder}
 
 
 def _kernel(fields: Any, is_tagger: bool) -> Kernel:

@@ -50,7 +50,7 @@ def _is_class_weight(value: Any) -> bool:
 
 
 def _is_constraints(value: Any) -> bool:
-    if isinstance(value, Collection) and not isinstance(value, str):
+    if isinstance(value, Collection) and np.iterable(value) and not isinstance(value, str):
         return all(
             isinstance(pair, tuple | list | np.ndarray)
             and len(pair) == 2

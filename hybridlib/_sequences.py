@@ -116,9 +116,10 @@ def _read_sequence(item: Any, i: int) -> list[Any] | Matrix:
     if hasattr(item, "columns") and hasattr(item, "to_dict"):
         by_name = all(isinstance(column, str) for column in item.columns)
         item = item.to_dict("records") if by_name else item.to_numpy()
-    is_table = getattr(item, "ndim", 0) >= 2
-    if is_table and (sparse.issparse(item) or np.asarray(item).dtype.kind not in "OUS"):
-        return as_matrix(item, name)
+    if getattr(item, "ndim", 0) >= 2:
+        if sparse.issparse(item) or np.asarray(item).dtype.kind not in "OUS":
+            return as_matrix(item, name)
+        item = item.tolist()
     tokens = _as_list(item, f"X[{i}]", "a sequence of tokens", HOW_TO_MAKE_FEATURES)
     for token in tokens:
         if not is_flat_list(token):

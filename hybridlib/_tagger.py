@@ -12,7 +12,7 @@ from hybridlib._arrays import Matrix, as_weights
 from hybridlib._base import HybridEstimator, Problem, check_count
 from hybridlib._constraints import forbidden_by, warn_if_not_bio
 from hybridlib._core import Solution, TrainingSet
-from hybridlib._features import encode_features, learn_features
+from hybridlib._features import Encoder, learn_features
 from hybridlib._labels import check_labels, label_array, label_indices
 from hybridlib._lattice import Lattice
 from hybridlib._sequences import Layout, PerSequence, Sequences, read_sequences, split
@@ -106,6 +106,7 @@ class HybridTagger(HybridEstimator):
 
     transitions_: np.ndarray
     vocabulary_: dict[str, int]
+    _encoder: Encoder  # Used only if there is a vocabulary_.
 
     def __init__(
         self,
@@ -344,11 +345,11 @@ class HybridTagger(HybridEstimator):
     ) -> tuple[Matrix, dict[str, Any]]:
         if sequences.named:
             tokens, place = sequences.tokens(), sequences.layout.place
-            features, vocabulary = learn_features(tokens, weights, self.min_freq, place)
-            return features, {"vocabulary_": vocabulary}
+            features, encoder = learn_features(tokens, weights, self.min_freq, place)
+            return features, {"vocabulary_": encoder.vocabulary, "_encoder": encoder}
         if self.min_freq > 1:
             raise ValueError("min_freq applies to named features, but X holds numeric arrays.")
-        return sequences.stack(), {}
+        return sequences.stack(), {"_encoder": None}
 
     def _fitted_attributes(self, problem: Problem, solution: Solution) -> dict[str, Any]:
         fitted = super()._fitted_attributes(problem, solution)
@@ -360,7 +361,7 @@ class HybridTagger(HybridEstimator):
         named = hasattr(self, "vocabulary_")
         sequences.expect(None if named else self.n_features_in_)
         if named:
-            return encode_features(sequences.tokens(), self.vocabulary_, place), starts
+            return self._encoder.encode(sequences.tokens(), place), starts
         return (sequences.stack() if starts[-1] else np.empty((0, self.n_features_in_))), starts
 
     def _lattice(self, X: Any, known: Any = None) -> Lattice:

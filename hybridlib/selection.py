@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
+from joblib.parallel import effective_n_jobs, get_active_backend
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from hybridlib._arrays import Matrix
+from hybridlib._arrays import Matrix, canonical
 from hybridlib._base import HybridEstimator, Problem
 from hybridlib._core import Solution, kernel_scores
 
@@ -110,12 +110,13 @@ def hybrid_path(
     n_points = len(alphas) * len(lams)
     job = partial(delayed(_score_fold), estimator, X, y, alphas, lams)
     scorer = check_scoring(estimator, scoring)
+    can_stream = get_active_backend()[0].supports_return_generator
     tables: list[np.ndarray] = []
     with tqdm(total=n_points * len(folds), unit="fit", disable=not verbose) as bar:
         # Other processes cannot reach the bar, which then moves a fold at a time.
         tick = bar.update if effective_n_jobs(n_jobs) == 1 else None
         jobs = (job(fold, scorer, tick) for fold in folds)
-        for table in Parallel(n_jobs, return_as="generator")(jobs):
+        for table in Parallel(n_jobs, return_as="generator" if can_stream else "list")(jobs):
             tables.append(table)
             bar.update(n_points * len(tables) - bar.n)
     return HybridPath(alphas, lams, np.stack(tables, axis=2))
@@ -149,7 +150,7 @@ def _score_fold(
     if estimator.kernel == "precomputed":
         X_train, X_test = (np.asarray(part)[:, fold[0]] for part in (X_train, X_test))
     problem = estimator._pack(X_train, y_train)
-    vars(estimator).update(problem.attributes, _kernel=problem.kernel)
+    estimator.__dict__.update(problem.attributes, _kernel=problem.kernel)
     features, starts = estimator._read(X_test)
 
     cells = _route(alphas, lams)
@@ -198,5 +199,5 @@ def _with_products(
     solved = list(solutions)
     support = problem.rows if kernel.function == "precomputed" else problem.data.X
     weights = np.hstack([solution.weights for solution in solved])
-    products = kernel_scores(kernel, features, support, weights, cache_size)
+    products = kernel_scores(kernel, canonical(features), support, weights, cache_size)
     return zip(solved, np.hsplit(products, len(solved)), strict=True)
