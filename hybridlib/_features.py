@@ -7,9 +7,10 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
-from itertools import chain, compress, count, repeat
+from functools import cached_property, lru_cache, reduce
+from itertools import compress, count, repeat
 from numbers import Real
+from operator import iconcat
 from typing import Any
 
 import numpy as np
@@ -37,17 +38,29 @@ def is_flat_list(token: Any) -> bool:
 class Encoder:
     """A fixed set of named features, each with its column."""
 
-    def __init__(self, names: list[str], index: NameIndex | None = None) -> None:
-        self.vocabulary = dict(zip(names, count()))
-        if index is None:
-            index = NameIndex()
-            index.add(pack_names(names))
+    def __init__(self, index: NameIndex) -> None:
         self._index = index
+
+    @classmethod
+    def of(cls, names: list[str]) -> "Encoder":
+        """Return the encoder that gives these names their positions as columns."""
+        index = NameIndex()
+        index.add(pack_names(names))
+        return cls(index)
+
+    @property
+    def n_features(self) -> int:
+        return self._index.size
+
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        """Each name's column. It is made on request, being several times the index's size."""
+        return dict(zip(self._index.names(), count()))
 
     def encode(self, tokens: list[Any], place: Place) -> sparse.csr_array:
         """Return the tokens' matrix, leaving out the features that have no column."""
         parts = _csr_parts(tokens, self._index.find, place)
-        return sparse.csr_array(parts, shape=(len(tokens), self._index.size))
+        return sparse.csr_array(parts, shape=(len(tokens), self.n_features))
 
 
 def learn_features(
@@ -58,12 +71,12 @@ def learn_features(
     parts = _csr_parts(tokens, index.add, place)
     X = sparse.csr_array(parts, shape=(len(tokens), index.size))
     if min_freq <= 1:
-        return X, Encoder(index.names(), index)
+        return X, Encoder(index)
     X.sum_duplicates()
     # A weight of n stands for n copies, but a small weight does not make a feature rarer.
     copies = np.repeat(np.maximum(weights, 1), np.diff(X.indptr))
     frequent = np.bincount(X.indices, copies, X.shape[1]) >= min_freq
-    return X[:, np.flatnonzero(frequent)], Encoder(list(compress(index.names(), frequent)))
+    return X[:, np.flatnonzero(frequent)], Encoder.of(list(compress(index.names(), frequent)))
 
 
 def _csr_parts(
@@ -91,7 +104,8 @@ def _plain_strings(tokens: list[Any]) -> Entries | None:
     if set(map(type, tokens)) <= {list, tuple}:
         lengths = list(map(len, tokens))
         with suppress(TypeError):
-            return pack_names(list(chain.from_iterable(tokens))), np.ones(sum(lengths)), lengths
+            names = pack_names(reduce(iconcat, tokens, []))
+            return names, np.broadcast_to(1.0, sum(lengths)), lengths
     return None
 
 

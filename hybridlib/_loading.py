@@ -113,9 +113,9 @@ def _names(names: Any, n_features: int, is_tagger: bool) -> dict[str, Any]:
     _require(len(names) == n_features, f"it has {len(names)} names for {n_features} features.")
     if not is_tagger:
         return {"feature_names_in_": np.array(names, dtype=object)}
-    encoder = Encoder(names)
-    _require(len(encoder.vocabulary) == n_features, "a feature name is repeated.")
-    return {"vocabulary_": encoder.vocabulary, "_encoder": encoder}
+    encoder = Encoder.of(names)
+    _require(encoder.n_features == n_features, "a feature name is repeated.")
+    return {"_encoder": encoder}
 
 
 def _kernel(fields: Any, is_tagger: bool) -> Kernel:

@@ -105,8 +105,7 @@ class HybridTagger(HybridEstimator):
     """
 
     transitions_: np.ndarray
-    vocabulary_: dict[str, int]
-    _encoder: Encoder  # Used only if there is a vocabulary_.
+    _encoder: Encoder | None = None  # None unless features have names.
 
     def __init__(
         self,
@@ -290,6 +289,14 @@ class HybridTagger(HybridEstimator):
         return self.predict_marginals([xseq])[0]
 
     @property
+    def vocabulary_(self) -> dict[str, int]:
+        """The column of each feature, if features have names."""
+        check_is_fitted(self)
+        if self._encoder is None:
+            raise AttributeError("Only a tagger trained on named features has a vocabulary_.")
+        return self._encoder.vocabulary
+
+    @property
     def state_features_(self) -> Mapping[tuple[str, Any], float]:
         """A linear model's `coef_`, as a read-only mapping {(feature, label): weight}."""
         check_is_fitted(self)
@@ -330,26 +337,25 @@ class HybridTagger(HybridEstimator):
         sequences = given.only(weights > 0)
         labels = list(compress(labels, token_weights.tolist()))
         classes = label_array(sorted(dict.fromkeys(labels)))
-        features, attributes = self._learn_features(sequences, token_weights[rows])
+        features, encoder = self._learn_features(sequences, token_weights[rows])
         starts = np.unique(sequences.layout.starts)
         indices = label_indices(labels, classes)
         forbidden = forbidden_by(self.constraints, classes)
         if isinstance(self.constraints, str):
             warn_if_not_bio(forbidden, indices, starts, sequences.layout.place)
         data = TrainingSet(features, starts, indices, weights[sequences.filled], len(classes))
-        attributes |= {"classes_": classes, "n_features_in_": features.shape[1]}
+        attributes = {"classes_": classes, "_encoder": encoder, "n_features_in_": features.shape[1]}
         return Problem(data, rows, attributes)
 
     def _learn_features(
         self, sequences: Sequences, weights: np.ndarray
-    ) -> tuple[Matrix, dict[str, Any]]:
+    ) -> tuple[Matrix, Encoder | None]:
         if sequences.named:
             tokens, place = sequences.tokens(), sequences.layout.place
-            features, encoder = learn_features(tokens, weights, self.min_freq, place)
-            return features, {"vocabulary_": encoder.vocabulary, "_encoder": encoder}
+            return learn_features(tokens, weights, self.min_freq, place)
         if self.min_freq > 1:
             raise ValueError("min_freq applies to named features, but X holds numeric arrays.")
-        return sequences.stack(), {"_encoder": None}
+        return sequences.stack(), None
 
     def _fitted_attributes(self, problem: Problem, solution: Solution) -> dict[str, Any]:
         fitted = super()._fitted_attributes(problem, solution)
@@ -358,9 +364,8 @@ class HybridTagger(HybridEstimator):
     def _read(self, X: Any) -> tuple[Matrix, np.ndarray]:
         sequences = read_sequences(X)
         starts, place = sequences.layout.starts, sequences.layout.place
-        named = hasattr(self, "vocabulary_")
-        sequences.expect(None if named else self.n_features_in_)
-        if named:
+        sequences.expect(None if self._encoder else self.n_features_in_)
+        if self._encoder:
             return self._encoder.encode(sequences.tokens(), place), starts
         return (sequences.stack() if starts[-1] else np.empty((0, self.n_features_in_))), starts
 

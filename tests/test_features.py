@@ -93,7 +93,7 @@ def test_any_batch_follows_the_rules(training, new, min_freq):
     names = {name for name, count in counts.items() if count >= min_freq}
     X, vocabulary = learn(training, min_freq)
     assert as_dicts(X, vocabulary) == [totals(token, names) for token in training]
-    encoded = Encoder(list(vocabulary)).encode(new, place)
+    encoded = Encoder.of(list(vocabulary)).encode(new, place)
     assert as_dicts(encoded, vocabulary) == [totals(token, names) for token in new]
     assert vocabulary.keys() == names
 
@@ -151,4 +151,4 @@ def test_what_has_no_meaning_is_refused_where_it_stands(token):
     with pytest.raises(ValueError, match="token 1"):
         learn([["fine"], token])
     with pytest.raises(ValueError, match="token 1"):
-        Encoder(["fine"]).encode([["fine"], token], place)
+        Encoder.of(["fine"]).encode([["fine"], token], place)

@@ -67,6 +67,7 @@ def test_a_loaded_model_is_the_saved_one(kind, path):
     assert public == {name for name in vars(loaded) if name.endswith("_")}
     for name in public - {"support_vectors_"}:
         assert_array_equal(getattr(loaded, name), getattr(model, name), strict=True)
+    assert getattr(loaded, "vocabulary_", None) == getattr(model, "vocabulary_", None)
     assert loaded.set_params(warm_start=True).fit(*KINDS[kind][1:]).objective_ == model.objective_
 
 
