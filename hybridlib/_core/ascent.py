@@ -44,9 +44,12 @@ def ascend(
 
 
 def _choose(gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return a pass's visits: a fifth spread evenly, and the rest in proportion to √gap."""
-    n, roots = len(gaps), np.sqrt(np.maximum(gaps, 0.0))
-    shares = 0.2 + 0.8 * roots / roots.mean() if roots.any() else np.ones(n)
+    """Return a pass's visits: none for a settled example, and mostly in proportion to √gap."""
+    n, unsettled = len(gaps), gaps > 1e-6 * abs(gaps.mean())
+    if not unsettled.any():
+        return rng.permutation(n)
+    roots = np.sqrt(np.where(unsettled, gaps, 0.0))
+    shares = 0.2 * unsettled / unsettled.mean() + 0.8 * roots / roots.mean()
     # Systematic sampling: each example gets its share, rounded up or down.
     visits = np.diff(np.floor(np.cumsum(shares) + rng.random()), prepend=0).astype(np.int64)
     return rng.permutation(np.repeat(np.arange(n), visits))
