@@ -167,9 +167,8 @@ def _score_fold(
 
 
 def _route(alphas: np.ndarray, lams: np.ndarray) -> list[tuple[int, int]]:
-    """Snake through the grid from its easiest corner, so that each step is to a neighbour."""
-    rows, columns = np.argsort(-alphas).tolist(), np.argsort(-lams).tolist()
-    return [(i, j) for turn, i in enumerate(rows) for j in columns[:: -1 if turn % 2 else 1]]
+    """Go through the grid from its easiest corner: down the alphas, for one lam after another."""
+    return [(i, j) for j in np.argsort(-lams).tolist() for i in np.argsort(-alphas).tolist()]
 
 
 def _walk(
@@ -178,11 +177,19 @@ def _walk(
     settings: list[dict[str, float]],
     tick: Callable[[], Any] | None,
 ) -> Iterator[Solution]:
-    """Solve for each setting in turn, starting from the last one's dual variables."""
+    """Solve for each setting in turn, starting from a neighbour's dual variables.
+
+    The previous alpha is the better neighbour. The first alpha has none, and the pure hinge is
+    too unlike it, so those two start from the previous lam.
+    """
     model, state = estimator._score_model(problem), None
+    ends = dict.fromkeys([settings[0]["alpha"], 0.0])
     for setting in settings:
-        solution = estimator.set_params(**setting)._solve(model, state)
+        alpha = setting["alpha"]
+        solution = estimator.set_params(**setting)._solve(model, ends.get(alpha) or state)
         state = solution.state
+        if alpha in ends:
+            ends[alpha] = state
         if tick is not None:
             tick()
         yield solution._replace(state=None)
