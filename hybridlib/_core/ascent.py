@@ -3,14 +3,14 @@
 import numpy as np
 
 from . import block, smo
-from .dual import Dual
+from .dual import Dual, residual
 from .flow import reserve
 from .inference import make_trellis
 from .model import Model
 from .monitor import Monitor
 from .objective import measure
 from .problem import Loss, longest, short_calls, transition_rows
-from .proximal import Iterate
+from .proximal import Iterate, ProximalIterate
 from .simd import padded_zeros
 from .threads import THREADS, in_parallel
 from .visit import make_workspace
@@ -38,6 +38,12 @@ def ascend(
         if loss.alpha == 0 and (stretch := _stretch(iterate, losses, loss.weights)) > 1:
             table = stretch * iterate.table
             iterate.offer(table, stretch**2 * iterate.penalty + gauge.measure(dual, table)[0].sum())
+        if (
+            isinstance(iterate, ProximalIterate)
+            and iterate.may_drift
+            and monitor.would_stop(iterate.primal, iterate.dual)
+        ):
+            _audit(iterate, gauge, loss, dual)
         if monitor.record(iterate.primal, iterate.dual):
             return dual
         iterate.advance(monitor.tol)
@@ -88,3 +94,11 @@ class _Gauge:
             parts = zip(group, self._scratch, strict=False)
             in_parallel(measure, [(*shared, *part, losses, gaps) for part in parts])
         return losses, gaps
+
+
+def _audit(iterate: ProximalIterate, gauge: _Gauge, loss: Loss, dual: Dual) -> None:
+    """Replace the running bounds by ones computed from scratch."""
+    # At w = 0, an example's loss less its gap is its term of D.
+    losses, gaps = gauge.measure(dual, np.zeros_like(iterate.table))
+    table = iterate.model.expand(*residual(loss, dual))
+    iterate.audit(table, np.sum(losses - gaps), lambda w: gauge.measure(dual, w)[0].sum())

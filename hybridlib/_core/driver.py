@@ -25,6 +25,7 @@ class State(NamedTuple):
 
     loss: Loss
     shape: tuple[str, int]  # the kind of model, and its number of features
+    scale: float  # the typical ‖x‖²
     dual: Dual | None
     weights: Weights
     objective: float
@@ -51,11 +52,12 @@ def score_model(
     return KernelModel(data, kernel, fit_intercept, cache_size)
 
 
-def _fits(start: State, loss: Loss, shape: tuple[str, int]) -> bool:
-    """Whether a state is feasible here. Features, weights, α and λ may all have changed."""
+def _fits(start: State, loss: Loss, shape: tuple[str, int], scale: float) -> bool:
+    """Whether a state is feasible here, and near enough to help. Weights, α and λ may differ."""
     old = start.loss
     return (
         (start.shape, old.hamming, old.n_labels) == (shape, loss.hamming, loss.n_labels)
+        and scale / 10 <= start.scale <= scale * 10
         and np.array_equal(old.starts, loss.starts)
         and np.array_equal(old.y, loss.y)
     )
@@ -92,12 +94,14 @@ def solve(
     """Minimise P to a relative duality gap of ``tol``, or warn. ``start`` is left unchanged."""
     loss, K = make_loss(model.data, objective), model.data.n_labels
     shape = (type(model).__name__, model.data.X.shape[1])
-    start = start if start and _fits(start, loss, shape) else None
-    with closing(Monitor(tol, max_iter, verbose)) as monitor, np.errstate(all="ignore"):
+    scale = model.stiffness.sum() / loss.weights.sum()
+    start = start if start and _fits(start, loss, shape, scale) else None
+    tokens = loss.weights @ np.diff(loss.starts) if K > 1 else 0.0  # One label loses exactly 0.
+    with closing(Monitor(tol, max_iter, verbose, tokens)) as monitor, np.errstate(all="ignore"):
         if solver in ("cg", "lbfgs"):
             table = _starting_table(model, start)
             dual, table = None, descend(solver, model, loss, objective.lam, table, monitor)
-        else:
+        else:  # "auto" is "block", which no other solver has beaten by enough to matter.
             dual = start_dual(loss, solver == "smo", start.dual if start else None)
             iterate = _starting_iterate(model, objective, loss, dual, start)
             dual = ascend(solver == "smo", loss, dual, iterate, monitor, seed)
@@ -106,6 +110,6 @@ def solve(
     monitor.warn_if_short()
     weights = model.from_table(table)
     if not len(weights.transitions):
-        weights = weights._replace(transitions=np.broadcast_to(0.0, (K, K)))
-    state = State(loss, shape, dual, weights, monitor.primal)
+        weights = weights._replace(transitions=np.zeros((K, K)))  # Untouched pages cost nothing.
+    state = State(loss, shape, scale, dual, weights, monitor.primal)
     return Solution(*weights, monitor.primal, monitor.gap, np.array(monitor.history), state)

@@ -10,23 +10,34 @@ from .problem import TrainingSet
 from .tables import Rows, make_rows
 
 _FULL = 1 / 3  # A column this full takes at most twice the memory when it is stored dense.
-_MOST_ROTATED = 2048
+
+
+def _columns_to_rotate(X: Any) -> np.ndarray:
+    """Choose the full columns, and a few large-valued ones, unless rotating would take long."""
+    n, d = X.shape
+    if sparse.issparse(X):
+        counts = np.bincount(X.indices, minlength=d)
+        large = np.bincount(X.indices[np.abs(X.data) > 100], minlength=d)
+    else:
+        counts, large = (X != 0).sum(axis=0), (np.abs(X) > 100).sum(axis=0)
+    chosen = counts >= _FULL * n
+    extra = np.flatnonzero(~chosen & (large >= n / 100))
+    chosen[extra] = len(extra) <= 16
+    width = int(chosen.sum())
+    return chosen & (width <= 1536 if width < n else n * n * width <= 1e9)
 
 
 class Features:
     """The features and the intercept's constant, with the full columns made orthogonal.
 
     A rotation leaves ‖w‖ alone, and lets one step size per column undo both their scales and their
-    correlations. Sparse columns stay as they are.
+    correlations. The other columns stay sparse.
     """
 
     def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
-        X, (n, d) = data.X, data.X.shape
+        X, n = data.X, len(data.y)
         weights = np.repeat(data.weights, np.diff(data.starts))
-        counts = np.bincount(X.indices, minlength=d) if sparse.issparse(X) else (X != 0).sum(axis=0)
-        full = counts >= _FULL * n
-        if min(full.sum(), n) > _MOST_ROTATED:
-            full[:] = False
+        full = _columns_to_rotate(X)
         self._full, self._fit_intercept = full, fit_intercept
         block = X[:, full]
         block = block.toarray() if sparse.issparse(block) else block

@@ -104,6 +104,7 @@ class KernelModel:
         self._step = steps[0]
 
     def batches(self, order: np.ndarray, table: np.ndarray) -> Iterator[Batch]:
+        # A repeated visit would pay for its kernel rows again, so each example comes once.
         order = order[np.sort(np.unique(order, return_index=True)[1])]
         for span in spans(self._lengths[order], min(_GROUP_TOKENS, self._cache.group_size)):
             group, lengths = order[span], self._lengths[order[span]]

@@ -18,7 +18,10 @@ NOT_A_KERNEL = (
 
 
 class Kernel(NamedTuple):
-    """A kernel, with scikit-learn's meanings: "rbf", "poly", "precomputed" or a callable."""
+    """A kernel, with scikit-learn's meanings: "rbf", "poly", "precomputed" or a callable.
+
+    Sparse input must hold each entry once.
+    """
 
     function: Any
     gamma: float
@@ -32,6 +35,8 @@ def _against(kernel: Kernel, support: Any) -> Callable[[Any], np.ndarray]:
         return lambda X: _called(kernel.function, X, support)
     if kernel.function == "precomputed":
         return lambda X: _dense(X[:, support])
+    if sparse.issparse(support):
+        require_memory(8 * support.shape[1], "A kernel on this many features", "Use fewer.")
     rbf = kernel.function == "rbf"
     # Distances from the mean lose fewer digits than distances from the origin.
     mean = support.mean(axis=0) if rbf and not sparse.issparse(support) else None

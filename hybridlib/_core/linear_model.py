@@ -102,7 +102,10 @@ class LinearModel:
 
 @jit
 def _measure_columns(read: Rows, starts: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Sum over examples, for each column: cᵢ Σₜ [x ≠ 0], cᵢ Σₜ x² and cᵢ (Σₜ |x|)²."""
+    """Sum over examples, for each column: cᵢ Σₜ [x ≠ 0], cᵢ Σₜ x² and cᵢ (Σₜ |x|)².
+
+    The fourth column of ``out`` holds the inner sum on the way.
+    """
     for i in range(len(weights)):
         entries = range(read.starts[starts[i]], read.starts[starts[i + 1]])
         for j in entries:

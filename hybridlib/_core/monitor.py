@@ -7,15 +7,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import TqdmWarning
 
-# P and D are sums of rounded terms, so no smaller relative gap is ever claimed.
-_ROUNDING = 1e-14
-
 
 class Monitor:
     """Follows one solve. A solver reports to ``record`` after each pass."""
 
-    def __init__(self, tol: float, max_iter: int, verbose: bool) -> None:
-        self.tol, self.max_iter = tol, max_iter
+    def __init__(self, tol: float, max_iter: int, verbose: bool, tokens: float) -> None:
+        """``tokens`` is the weighted count of scores that the losses are differences of."""
+        self.tol, self.max_iter, self._tokens = tol, max_iter, tokens
         self.history: list[tuple[float, float, float]] = []
         self.primal = self.gap = np.inf
         self._began = time.perf_counter()
@@ -30,6 +28,15 @@ class Monitor:
         """Whether the relative gap is within the tolerance."""
         return self.gap <= self.tol * self.primal
 
+    def _gap(self, primal: float, dual: float) -> float:
+        """Return P - D, but never less than their rounding. D above P is rounding too."""
+        return float(max(abs(primal - max(dual, 0.0)), 1e-14 * primal, 1e-15 * self._tokens))
+
+    def would_stop(self, primal: float, dual: float) -> bool:
+        """Return whether recording these bounds would end the solve."""
+        last = len(self.history) + 1 >= self.max_iter
+        return last or self._gap(primal, dual) <= self.tol * primal
+
     def record(self, primal: float, dual: float) -> bool:
         """Note a pass's bounds on the optimum, and return whether to stop."""
         if not np.isfinite(primal - dual):
@@ -38,7 +45,7 @@ class Monitor:
                 "or raise lam."
             )
         self.primal = max(float(primal), 0.0)
-        self.gap = max(self.primal - max(float(dual), 0.0), _ROUNDING * self.primal)
+        self.gap = self._gap(self.primal, dual)
         self.history.append(
             (self.primal, self.primal - self.gap, time.perf_counter() - self._began)
         )
@@ -49,7 +56,7 @@ class Monitor:
 
     @property
     def _relative_gap(self) -> float:
-        return self.gap / self.primal if self.primal else 0.0
+        return self.gap / self.primal if self.primal else float(self.gap > 0)
 
     def close(self) -> None:
         """Finish the progress bar."""
@@ -60,11 +67,15 @@ class Monitor:
         """Warn if the solve stopped before the tolerance."""
         if self.converged:
             return
-        first = "Raise max_iter" if len(self.history) >= self.max_iter else 'Use solver="auto"'
+        if self._relative_gap > 0.1 and len(self.history) > 100:
+            advice = "Scale the features or the kernel down, or raise lam."
+        elif len(self.history) >= self.max_iter:
+            advice = "Raise max_iter, tol or lam, or scale the features."
+        else:
+            advice = 'This solver can get no closer: use solver="auto", or raise tol.'
         warnings.warn(
             f"The fit stopped after {len(self.history)} passes with a relative duality gap of "
-            f"{self._relative_gap:.2g}, above tol={self.tol:g}. {first}, raise tol or lam, or "
-            "scale the features.",
+            f"{self._relative_gap:.2g}, above tol={self.tol:g}. {advice}",
             ConvergenceWarning,
             stacklevel=5,
         )

@@ -11,6 +11,8 @@ the centre stays put while ρ falls, which moves (p, q) just enough to agree wit
 The constants here were chosen for speed. No choice of them can make the gap wrong.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import brentq
 
@@ -62,8 +64,10 @@ class Damping:
             raise ValueError("The features' squares overflow. Scale them or their weights down.")
         # Rows whose metrics are within a factor of 2 are pooled.
         exponents = np.frexp(model.metric)[1]
-        pool = exponents - exponents.min()
-        self._stiffness = np.bincount(pool, model.stiffness)
+        pool = exponents - exponents.min(initial=0)
+        # An example of weight c moves the scores c times as far.
+        weights = model.data.weights
+        self._stiffness = np.bincount(pool, model.stiffness) * np.average(weights, weights=weights)
         self._metric = np.bincount(pool, model.metric) / np.maximum(np.bincount(pool), 1)
 
     def rho(self, primal: float) -> float:
@@ -86,6 +90,8 @@ class Damping:
 class ProximalIterate(Iterate):
     """The weights of the proximal problem, and the best bounds on the true one so far."""
 
+    may_drift = False  # whether rounding may have parted the table from the dual variables
+
     def __init__(
         self,
         model: Model,
@@ -100,14 +106,28 @@ class ProximalIterate(Iterate):
         self.model, self.lam, self.table, self._damping = model, lam, table, damping
         self.primal, self.dual, self.best = np.inf, 0.0, centre.copy()
         self._ones = np.ones(len(table))
-        self._centre, self._previous, self._offset = centre, centre.copy(), centre.copy()
-        self._passes = self._momentum = self._polished = 0
+        self._passes = self._momentum = self._polishing_passes = 0
         self._next_polish, self._previous_value = 0.0, np.inf
-        self._rho = damping.rho(guess)
-        self._metric = self._rho * model.metric
-        table += self._metric[:, None] * centre
-        table /= (lam + self._metric)[:, None]
-        model.set_steps(1 / (lam + self._metric))
+        self._use_rho(damping.rho(guess))
+        self._place(table, centre)
+
+    def _place(self, residual: np.ndarray, centre: np.ndarray) -> None:
+        """Set the weights from the table of Σ residual·φ and a centre."""
+        self.table[:] = residual
+        move_rows(self.table, self._metric, centre)
+        self.table /= (self.lam + self._metric)[:, None]
+        self._centre, self._previous, self._offset = centre, centre.copy(), self.table - centre
+
+    def audit(self, residual: np.ndarray, linear: float, losses: Callable[..., float]) -> None:
+        """Recompute P from the model to be returned, and D and the table from the dual variables.
+
+        ``linear`` is Σ cᵢ [α H(p) + (1-α) E_q Δ], and ``losses`` sums the losses at a table.
+        """
+        model, ones = self.model, self._ones
+        self.best, centre = (model.to_table(model.from_table(t)) for t in (self.best, self._centre))
+        self.primal = self.lam / 2 * model.inner(self.best, self.best, ones) + losses(self.best)
+        self.dual = linear - model.inner(residual, residual, ones) / (2 * self.lam)
+        self._place(residual, centre)
 
     def account(self, losses: float, gaps: float) -> None:
         inner, offset = self.model.inner, np.subtract(self.table, self._centre, out=self._offset)
@@ -117,26 +137,32 @@ class ProximalIterate(Iterate):
         self._stride = inner(offset, offset, self._metric) / 2
         if self._value < self.primal:
             self.primal, self.best[:] = self._value, self.table
-        self.dual = max(self.dual, self._value - gaps - self._slack)
+        # Far from the optimum, D is a difference of huge terms. The margin covers their rounding.
+        dual = self._value - gaps - self._slack - 1e-6 * (abs(gaps) + abs(self._slack))
+        self.dual = np.maximum(self.dual, dual)  # Unlike max, this lets a NaN through.
 
     def advance(self, tol: float) -> None:
+        """Give up polishing, go on with it or start it; otherwise follow w every second pass."""
         self._passes += 1
         # The shortfall is what would be left of the gap if the slack were gone.
         allowed, shortfall = tol * self.primal, self.primal - (self._value - self._gaps)
         settled = abs(shortfall) + self._stride < allowed / 2 and self._passes > self._next_polish
-        if self._polished > 60 or (self._polished and shortfall > max(allowed, self._slack)):
-            self._polished, self._momentum, self._next_polish = 0, 0, 1.3 * self._passes
+        fruitless = self._polishing_passes > 60 or shortfall > max(allowed, self._slack)
+        if self._polishing_passes and fruitless:
+            self._polishing_passes, self._momentum, self._next_polish = 0, 0, 1.3 * self._passes
             self._previous[:] = self._centre
             self._set_rho(self._damping.rho(self.primal))
-        elif self._polished:
-            self._polished += 1
+        elif self._polishing_passes:
+            self._polishing_passes += 1
             self._set_rho(self._rho / 2)
         elif settled and self._slack > 30 * allowed:
-            self._polished = 1
+            self._polishing_passes = 1
             self._move_centre(np.subtract(self.best, self._centre, out=self._offset))
         elif self._passes % 2 == 0:
             self._follow()
             rho = self._damping.rho(self.primal)
+            if self._metric.max() > 10 * self.lam:  # A sudden fall would throw the weights far.
+                rho = max(rho, self._rho / 10)
             if not self._rho / 1.5 <= rho <= self._rho * 1.5:
                 self._set_rho(rho)
 
@@ -156,9 +182,15 @@ class ProximalIterate(Iterate):
         move_rows(self.table, self._metric / (self.lam + self._metric), shift)
 
     def _set_rho(self, rho: float) -> None:
-        metric = rho * self.model.metric
+        """Change ρ, and the weights with it: the dual variables and the centre stay."""
+        before = self.lam + self._metric
+        self._use_rho(rho)
         offset = np.subtract(self.table, self._centre, out=self._offset)
         self.table[:] = self._centre
-        move_rows(self.table, (self.lam + self._metric) / (self.lam + metric), offset)
-        self._rho, self._metric = rho, metric
-        self.model.set_steps(1 / (self.lam + metric))
+        move_rows(self.table, before / (self.lam + self._metric), offset)
+
+    def _use_rho(self, rho: float) -> None:
+        self._rho, self._metric = rho, rho * self.model.metric
+        # Rounding in the table counts M/λ times over in w(p, q).
+        self.may_drift |= bool(np.any(self._metric > 1e3 * self.lam))
+        self.model.set_steps(1 / (self.lam + self._metric))

@@ -219,7 +219,7 @@ def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspa
 def sweep(
     loss: Loss, dual: Dual, batch: Batch, start: int, stop: int, work: Workspace, rounds: int
 ) -> None:
-    """Visit a stretch of a batch's examples, in order."""
+    """As ``block.sweep``. Numba could not cache one sweep that took its step as an argument."""
     for index in range(start, stop):
         visit = begin(loss, batch, index, work)
         if loss.alpha > 0:

@@ -39,10 +39,10 @@ class Workspace(NamedTuple):
     slots: np.ndarray  # its effect on the slots
     probe: np.ndarray  # zero between uses: slots for trying a direction
     edge_probe: np.ndarray  # the same for the transitions
-    spare: np.ndarray  # a row for each token
+    spare: np.ndarray  # a row for each token: new marginals for block, log marginals for SMO
     spare_edges: np.ndarray
     paths: np.ndarray  # UP and DOWN: the labellings to shift mass between, then their states
-    pointers: np.ndarray  # back-pointers
+    pointers: np.ndarray  # back-pointers, then the flow edges that the weakest path takes
     lowest: np.ndarray  # two rows of messages over the states
     terms: np.ndarray  # the masses in SMO's line search
 

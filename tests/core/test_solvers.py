@@ -207,3 +207,51 @@ def test_extreme_features_give_a_valid_gap_or_a_clear_error(scale, solver):
             assert scale > 1 and "overflow" in str(error)
         else:
             assert 0 <= estimator.duality_gap_ <= estimator.objective_ < np.inf
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5, 1])
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_scaling_the_weights_and_lam_together_scales_the_objective(alpha, factor):
+    X, y = RAW["wine"]
+    plain = HybridClassifier(alpha).fit(X, y)
+    scaled = HybridClassifier(alpha, factor).fit(X, y, np.full(len(y), factor))
+    assert scaled.objective_ == pytest.approx(factor * plain.objective_, rel=1e-3)
+
+
+@pytest.mark.parametrize("lam", [1e-6, 1e-9, 1e-12])
+def test_the_certificate_survives_a_tiny_lam(lam):
+    X, y = RAW["digits"][0][:30], RAW["digits"][1][:30]
+    # The data is separable, so below some lam the optimum is lam times a constant.
+    hard_margin = reference.solve(HybridClassifier(0, 1e-2, kernel="rbf"), X, y).objective / 1e-2
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fit = HybridClassifier(0, lam, kernel="rbf").fit(X, y)
+    f = fit.decision_function(X)
+    hinges = (f + 1 - np.eye(10)[y]).max(axis=1) - f[np.arange(30), y]
+    primal = lam / 2 * np.sum(fit.dual_coef_.T * f[fit.support_]) + hinges.sum()
+    assert fit.objective_ == pytest.approx(primal, rel=1e-6, abs=1e-13)
+    assert fit.objective_ - fit.duality_gap_ <= lam * hard_margin * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5, 1])
+def test_large_values_on_a_few_tokens_converge(alpha):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=(40, 10))
+    X = [[{"word": str(label + rng.integers(2))} for label in row] for row in y]
+    for sequence in X:
+        for token in sequence[::5]:
+            token["start"] = rng.uniform(1e4, 1e5)
+            token["end"] = token["start"] + rng.uniform(1, 9)
+    fit = HybridTagger(alpha).fit(X, y)
+    assert fit.duality_gap_ <= 1e-3 * fit.objective_
+
+
+def test_a_warm_start_on_rescaled_features_starts_cold():
+    X, y = RAW["wine"]
+    warm = HybridClassifier(warm_start=True).fit(X / X.std(axis=0) / 10, y).fit(X, y)
+    assert np.array_equal(warm.coef_, HybridClassifier().fit(X, y).coef_)
+
+
+def test_no_features_at_all():
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        fit = HybridTagger(1, fit_intercept=False).fit([[{}], [{}]], [["a"], ["b"]])
+    assert fit.objective_ == pytest.approx(2 * np.log(2))
