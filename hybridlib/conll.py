@@ -26,6 +26,7 @@ _LEADING_MARK = re.compile(r"\A\ufeff|(?<=[\r\n])\ufeff(?![ \t]+\S)")
 _DOCUMENT_START = re.compile(r"[ \t]*-DOCSTART-(?:[ \t]|$)")
 _METADATA = re.compile(r"# ?(?:\w[\w.:\[\] -]* =(?: |$)|new(?:doc|par) *$)")
 _NUMBERED_ROW = re.compile(r"[ \t]*\d+(?:[-.]\d+)?(?:[ \t]+[^ \t]+){3}")
+_CONLLU_COLUMNS = 10
 _FIRST_NUMBER = re.compile(r"[ \t]*(?:1|1-\d+|0\.1)[ \t]")
 _RANGE_OR_EMPTY_NODE = re.compile(r"[ \t]*\d+[-.]\d+[ \t]")
 
@@ -76,8 +77,8 @@ def chunk_features(sentence: Sequence[Sequence[str]]) -> list[list[str]]:
     Parameters
     ----------
     sentence : sequence of tuple of str
-        A ``(word, part of speech, ...)`` tuple for each token. Later columns are ignored, so a
-        label among them cannot leak into the features.
+        A ``(word, part of speech, ...)`` tuple for each token. Later columns are ignored. The
+        second column must not be the label, as it is in a file of only words and labels.
 
     Returns
     -------
@@ -202,11 +203,7 @@ def _token_lines(blocks: list[_Block]) -> list[_Block]:
     not words. Elsewhere a comment must have the form ``# key = value``.
     """
     sentences = [[line for line in block.values() if line[0] != "#"] for block in blocks]
-    numbered = any(sentences) and all(
-        _FIRST_NUMBER.match(rows[0]) and all(map(_NUMBERED_ROW.match, rows))
-        for rows in sentences
-        if rows
-    )
+    numbered = any(sentences) and all(_is_numbered(rows) for rows in sentences if rows)
 
     def is_token(line: str) -> bool:
         if numbered:
@@ -215,6 +212,26 @@ def _token_lines(blocks: list[_Block]) -> list[_Block]:
 
     kept = ({n: line for n, line in block.items() if is_token(line)} for block in blocks)
     return [block for block in kept if block]
+
+
+def _is_numbered(rows: list[str]) -> bool:
+    """Tell whether a sentence's first column holds IDs, rather than words that are numbers."""
+    if not all(map(_NUMBERED_ROW.match, rows)):
+        return False
+    if all(len(row.split()) >= _CONLLU_COLUMNS for row in rows):
+        return True
+    ids = {row.split()[0] for row in rows}
+
+    def fits(name: str) -> bool:
+        if "-" in name:
+            first, last = name.split("-")
+            return {first, last} <= ids and int(first) < int(last)
+        word, _, node = name.partition(".")
+        if node in ("", "1"):
+            return word == "0" or word in ids
+        return f"{word}.{int(node) - 1}" in ids
+
+    return bool(_FIRST_NUMBER.match(rows[0])) and all(map(fits, ids))
 
 
 def _split_columns(lines: _Block, path: str | os.PathLike[str]) -> dict[int, tuple[str, ...]]:
@@ -255,8 +272,19 @@ def _split_at_tabs(lines: _Block, path: str | os.PathLike[str]) -> dict[int, tup
             typed = _split_at_spaces({n: lines[n]})[n]
             if len(typed) == width and (typed[-1] in labels or (width > 2 and typed[0] != "#")):
                 rows[n] = typed
-    # Runs of tabs may be alignment. In a regular grid they are empty cells, and to close those up
-    # would move values to the wrong columns.
+    _refuse_empty_cells(cells, path)
+    # A stray tab at the end of a line must not hide a grid.
+    _refuse_empty_cells(
+        {n: "\t".join(row).rstrip("\t").split("\t") for n, row in cells.items()}, path
+    )
+    return rows
+
+
+def _refuse_empty_cells(cells: dict[int, list[str]], path: str | os.PathLike[str]) -> None:
+    """Refuse gaps in a regular grid, since to close them would move values to other columns.
+
+    Where rows differ in their number of tabs, a run of tabs is only alignment.
+    """
     if len({len(row) for row in cells.values()}) == 1:
         for column in list(zip(*cells.values(), strict=True))[1:]:
             if any(column) and not all(column):
@@ -264,4 +292,3 @@ def _split_at_tabs(lines: _Block, path: str | os.PathLike[str]) -> dict[int, tup
                     f"{path}, line {list(cells)[column.index('')]}: a column is empty here, but "
                     "not on other lines. Write _ for a missing value."
                 )
-    return rows

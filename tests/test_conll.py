@@ -85,6 +85,18 @@ def test_conllu_keeps_only_the_words(read, width):
     assert read(text + "\n" + text) == [words, words]
 
 
+def test_a_conllu_sentence_need_not_start_at_1(read):
+    blocks = [["1-2", "1", "2"], ["3", "4-5", "4", "5"]]
+    text = "\n".join("".join(i + "\t_" * 9 + "\n" for i in ids) for ids in blocks)
+    assert [[token[0] for token in s] for s in read(text)] == [["1", "2"], ["3", "4", "5"]]
+
+
+@pytest.mark.parametrize("word", ["2-1", "2-3", "1.5", "3.1"])
+def test_a_sentence_of_numbers_loses_no_token(read, word):
+    (sentence,) = read(f"1 CD B-NP O\n{word} CD I-NP O\n")
+    assert [token[0] for token in sentence] == ["1", word]
+
+
 def test_a_score_is_not_a_multiword_range(read):
     (sentence,) = read("1 CD I-NP O\nwon VBD I-VP O\n2-1 CD I-NP O\n")
     assert [token[0] for token in sentence] == ["1", "won", "2-1"]
@@ -98,6 +110,7 @@ def test_a_score_is_not_a_multiword_range(read):
         ("a\tO\nNew York\nc\tO\n", 2, "Put a tab"),
         ("a\tX\tO\nNew York\tX\nc\tX\tO\n", 2, "write _"),
         ("a\t\tO\nb\tX\t\n", 1, "Write _"),
+        ("a\tN\t\tO\nb\t\tX\tO\t\n", 2, "Write _"),
         ("a O\r\nZoë O\r\n".encode("cp1252"), 2, "encoding='cp1252'"),
         ("a O\n".encode("utf-16-le"), 1, "encoding='utf-16-le'"),
         ("a O\nb O".encode("utf-16")[:-1], 2, "encoding="),
