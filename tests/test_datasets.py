@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from hybridlib import datasets
+from hybridlib import _downloads
 from hybridlib.datasets import DataUnavailableError, fetch_conll2000, make_hmm, make_nondominant
 
 PLAIN = b"Hello UH B-INTJ\n\n"
@@ -53,13 +53,13 @@ def web(tmp_path, monkeypatch):
         site = f"http://127.0.0.1:{server.server_port}"
         files = {
             ("conll2000", part): [
-                datasets._Copy(f"{part}.txt.gz", sha256(PACKED), (f"{site}/home",)),
-                datasets._Copy(f"{part}.txt", sha256(PLAIN), (f"{site}/mirror",)),
+                _downloads._Copy(f"{part}.txt.gz", sha256(PACKED), (f"{site}/home",)),
+                _downloads._Copy(f"{part}.txt", sha256(PLAIN), (f"{site}/mirror",)),
             ]
             for part in ("train", "test")
         }
-        monkeypatch.setattr(datasets, "_FILES", files)
-        monkeypatch.setattr(datasets.pooch, "os_cache", lambda name: web.cache)
+        monkeypatch.setattr(_downloads, "_FILES", files)
+        monkeypatch.setattr(_downloads.pooch, "os_cache", lambda name: web.cache)
         monkeypatch.setenv("HYBRIDLIB_DATA", str(web.own))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("HYBRIDLIB_OFFLINE")
@@ -80,7 +80,7 @@ def test_a_download_is_cached(web):
 def test_the_mirror_stands_in_for_the_home_page(web, monkeypatch, fault):
     web.pages["home"] = fault
     if fault == "stall":
-        monkeypatch.setattr(datasets, "_TIMEOUT_SECONDS", 1.0)
+        monkeypatch.setattr(_downloads, "_TIMEOUT_SECONDS", 1.0)
     assert fetch_conll2000().checksums["conll2000/train.txt"] == sha256(PLAIN)
     assert {path.name for path in (web.cache / "conll2000").iterdir()} == {"train.txt", "test.txt"}
 
