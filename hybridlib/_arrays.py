@@ -10,6 +10,9 @@ from scipy import sparse
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 Place: TypeAlias = Callable[[int], str]  # Says where a row of packed data came from.
 
+# Decoding adds scores along a sequence, so they need room below the largest float.
+LARGEST_SCORE = 1e290
+
 
 def check_storage(X: Any, name: str) -> None:
     """Refuse an array that converting would misread, or that would crash SciPy's C code."""

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from hybridlib._arrays import Matrix, canonical, segment_of, weighted_variance
+from hybridlib._arrays import LARGEST_SCORE, Matrix, canonical, segment_of, weighted_variance
 from hybridlib._core import (
     Kernel,
     Objective,
@@ -19,11 +19,8 @@ from hybridlib._core import (
     score_model,
     solve,
 )
-from hybridlib._parameters import check_parameters, is_integer
+from hybridlib._parameters import check_count, check_parameters
 from hybridlib._saving import save
-
-# Decoding adds scores along a sequence, so they need room below the largest float.
-LARGEST_SCORE = 1e290
 
 
 class Problem(NamedTuple):
@@ -245,11 +242,5 @@ class HybridEstimator(BaseEstimator, ABC):
         return scores, starts
 
     def _feature_names(self) -> list[str]:
-        names = getattr(self, "vocabulary_", getattr(self, "feature_names_in_", None))
+        names = getattr(self, "feature_names_in_", None)
         return [f"x{j}" for j in range(self.n_features_in_)] if names is None else list(names)
-
-
-def check_count(n: Any) -> None:
-    """Require the length of a list of results to be a positive integer."""
-    if not is_integer(n) or n < 1:
-        raise ValueError(f"n must be an integer, 1 or more; got n={n!r}.")

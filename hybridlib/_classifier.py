@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
@@ -218,11 +217,20 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
             totals = np.bincount(indices, weights[rows])
             factors = totals.mean() / totals
         else:
-            factors = compute_class_weight(dict(self.class_weight), classes=classes, y=y[rows])
+            factors = _class_factors(self.class_weight, classes.tolist())
         weights[rows] *= factors[indices]
         if not (weights.any() and np.isfinite(weights).all()):
             raise ValueError("class_weight leaves every weight zero, or some weight infinite.")
         return weights
+
+
+def _class_factors(class_weight: Any, classes: list[Any]) -> np.ndarray:
+    # scikit-learn's compute_class_weight would look the label "1" up as the integer 1.
+    unknown = [label for label in class_weight if label not in classes]
+    # A fold may lack a class, so an unknown label is a mistake only if some class has no weight.
+    if unknown and not all(label in class_weight for label in classes):
+        raise ValueError(f"class_weight names {unknown[0]!r}, which is not a label in y.")
+    return np.array([class_weight.get(label, 1) for label in classes], dtype=np.float64)
 
 
 def _read_labels(y: Any) -> np.ndarray:
@@ -231,6 +239,8 @@ def _read_labels(y: Any) -> np.ndarray:
     check_storage(y, "y")
     if isinstance(y, list | tuple):
         y = np.array(y, dtype=object)  # Left to itself, NumPy would read NaN as the string "nan".
+    elif hasattr(y, "isna") and not isinstance(getattr(y, "dtype", None), np.dtype):
+        y = np.asarray(y.astype(object))  # pandas's nullable integers would become floats.
     y = column_or_1d(y, warn=True)
     if y.dtype.kind in "fO":
         labels = list(y)

@@ -8,9 +8,10 @@ import numpy as np
 
 from hybridlib._arrays import Place
 from hybridlib._labels import label_indices
+from hybridlib._memory import require_memory
 from hybridlib._parameters import check_parameters
 
-_BIO_TAG = re.compile(r"O|[BI]([-_].+)?", re.DOTALL)
+_BIO_TAG = re.compile(r"O|[BI](-.+)?", re.DOTALL)
 
 
 class Forbidden(NamedTuple):
@@ -23,6 +24,11 @@ class Forbidden(NamedTuple):
 def forbidden_by(constraints: Any, classes: np.ndarray) -> Forbidden:
     """Translate the tagger's `constraints` parameter."""
     check_parameters(constraints=constraints)
+    require_memory(
+        10 * len(classes) ** 2,  # Each pair has a weight, and two bytes of masks.
+        f"The transitions between {len(classes)} labels",
+        "Use fewer labels, and check that y holds the labels and not the words.",
+    )
     if isinstance(constraints, str):
         return _forbidden_by_bio(classes.tolist())
     forbidden = Forbidden(np.zeros(len(classes), bool), np.zeros((len(classes),) * 2, bool))

@@ -18,7 +18,7 @@ from hybridlib._arrays import Matrix, canonical, offsets
 from hybridlib._base import HybridEstimator
 from hybridlib._core import marginals, margins, viterbi
 from hybridlib._covariance import KernelCovariance, LinearCovariance, inner_products
-from hybridlib._labels import check_labels, label_indices
+from hybridlib._labels import check_kind, check_labels, label_indices
 from hybridlib._sequences import Layout
 from hybridlib._tagger import HybridTagger
 
@@ -39,6 +39,7 @@ class Examples(NamedTuple):
         labels = np.asarray(y, dtype=object).ravel().tolist()
         check_consistent_length(features, labels)
         check_labels(labels, "sample {}".format)
+        check_kind(labels, model.classes_)
         return cls(canonical(features), starts, label_indices(labels, model.classes_))
 
     def tokens(self, chosen: np.ndarray) -> np.ndarray:

@@ -31,6 +31,15 @@ def check_labels(labels: list[Any], place: Place) -> None:
             )
 
 
+def check_kind(labels: list[Any], classes: np.ndarray) -> None:
+    """Require checked labels to be strings if the classes are, and otherwise numbers."""
+    if labels and isinstance(labels[0], str) != isinstance(classes[0], str):
+        raise ValueError(
+            f"y has labels such as {labels[0]!r}, but the model was trained on labels such as "
+            f"{classes.item(0)!r}."
+        )
+
+
 def label_array(labels: list[Any]) -> np.ndarray:
     """Put checked labels in an array that changes no value and no type."""
     plain = [plain_value(label) for label in labels]

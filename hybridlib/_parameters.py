@@ -50,7 +50,11 @@ def _is_class_weight(value: Any) -> bool:
 
 
 def _is_constraints(value: Any) -> bool:
-    if isinstance(value, Collection) and np.iterable(value) and not isinstance(value, str):
+    if (
+        isinstance(value, Collection)
+        and np.iterable(value)
+        and not isinstance(value, str | Mapping)
+    ):
         return all(
             isinstance(pair, tuple | list | np.ndarray)
             and len(pair) == 2
@@ -101,3 +105,9 @@ def check_parameters(**parameters: Any) -> None:
             f"solver={parameters['solver']!r} needs a smooth loss, which means alpha=1; "
             f"got alpha={parameters['alpha']!r}. Use solver='auto'."
         )
+
+
+def check_count(n: Any) -> None:
+    """Require the length of a list of results to be a positive integer."""
+    if not is_integer(n) or n < 1:
+        raise ValueError(f"n must be an integer, 1 or more; got n={n!r}.")

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from hybridlib._archive import write_archive
 from hybridlib._labels import plain_value
+from hybridlib._saved_fields import fitted_attributes
 
 
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
@@ -23,19 +24,26 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
         raise ValueError(
             f"{type(estimator).__name__} is a subclass, which load() could not rebuild. Pickle it."
         )
-    named = hasattr(estimator, "vocabulary_") or hasattr(estimator, "feature_names_in_")
+    encoder = getattr(estimator, "_encoder", None)
+    named = encoder or hasattr(estimator, "feature_names_in_")
     header = {
         "estimator": type(estimator).__name__,
         "parameters": _parameters(estimator.get_params(deep=False)),
         "classes": [_scalar(label) for label in estimator.classes_],
-        "classes_dtype": estimator.classes_.dtype.str,
+        "classes_dtype": np.asarray(estimator.classes_).dtype.str,
         "n_features": int(estimator.n_features_in_),
         "feature_names": estimator._feature_names() if named else None,
+        "vector_lengths": encoder.vectors if encoder else {},
         "kernel": kernel and [kernel.function, kernel.gamma, kernel.degree, kernel.coef0],
         "objective": estimator.objective_,
         "duality_gap": estimator.duality_gap_,
     }
-    write_archive(path, header, _arrays(estimator))
+    arrays = {name: np.asarray(array) for name, array in _arrays(estimator).items()}
+    try:
+        fitted_attributes(header, arrays)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"Cannot save a model that load() would refuse: {error}") from None
+    write_archive(path, header, arrays)
 
 
 def _parameters(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -93,7 +93,10 @@ class PerSequence(list):
     """
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function is np.concatenate and all(isinstance(p, PerSequence) for p in args[0]):
+        is_plain_join = (
+            function is np.concatenate and args[1:] in ((), (0,)) and kwargs in ({}, {"axis": 0})
+        )
+        if is_plain_join and all(isinstance(part, PerSequence) for part in args[0]):
             return np.fromiter(chain.from_iterable(args[0]), dtype=object)
         return function.__wrapped__(*args, **kwargs)
 
@@ -122,6 +125,11 @@ def _read_sequence(item: Any, i: int) -> list[Any] | Matrix:
         item = item.tolist()
     tokens = _as_list(item, f"X[{i}]", "a sequence of tokens", HOW_TO_MAKE_FEATURES)
     for token in tokens:
+        if _is_sequence(token):
+            raise ValueError(
+                f"X is nested too deeply: sequence {i} has {reprlib.repr(token)} for a token. "
+                f"{HOW_TO_MAKE_FEATURES} Numeric sequences are 2-D arrays, tokens by features."
+            )
         if not is_flat_list(token):
             if isinstance(token, Mapping | Set):
                 break
@@ -133,6 +141,14 @@ def _read_sequence(item: Any, i: int) -> list[Any] | Matrix:
             is_text = isinstance(next(iter(token)), str | bytes)
             return tokens if is_text else as_matrix(tokens, name)
     return tokens
+
+
+def _is_sequence(token: Any) -> bool:
+    """Tell whether what should be a token is itself a sequence of tokens."""
+    if is_flat_list(token) and len(token):
+        first = next(iter(token))
+        return is_flat_list(first) or isinstance(first, Mapping | Set)
+    return getattr(token, "ndim", 0) >= 2
 
 
 def _as_list(value: Any, name: str, expected: str, advice: str = "") -> list[Any]:

@@ -9,12 +9,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hybridlib._arrays import Matrix, as_weights
-from hybridlib._base import HybridEstimator, Problem, check_count
+from hybridlib._base import HybridEstimator, Problem
 from hybridlib._constraints import forbidden_by, warn_if_not_bio
 from hybridlib._core import Solution, TrainingSet
-from hybridlib._features import Encoder, learn_features
-from hybridlib._labels import check_labels, label_array, label_indices
+from hybridlib._features import Encoder, learn_features, warn_if_labels_leak
+from hybridlib._labels import check_kind, check_labels, label_array, label_indices
 from hybridlib._lattice import Lattice
+from hybridlib._parameters import check_count
 from hybridlib._sequences import Layout, PerSequence, Sequences, read_sequences, split
 from hybridlib._weight_table import WeightTable
 
@@ -337,7 +338,7 @@ class HybridTagger(HybridEstimator):
         sequences = given.only(weights > 0)
         labels = list(compress(labels, token_weights.tolist()))
         classes = label_array(sorted(dict.fromkeys(labels)))
-        features, encoder = self._learn_features(sequences, token_weights[rows])
+        features, encoder = self._learn_features(sequences, labels, token_weights[rows])
         starts = np.unique(sequences.layout.starts)
         indices = label_indices(labels, classes)
         forbidden = forbidden_by(self.constraints, classes)
@@ -348,11 +349,13 @@ class HybridTagger(HybridEstimator):
         return Problem(data, rows, attributes)
 
     def _learn_features(
-        self, sequences: Sequences, weights: np.ndarray
+        self, sequences: Sequences, labels: list[Any], weights: np.ndarray
     ) -> tuple[Matrix, Encoder | None]:
         if sequences.named:
             tokens, place = sequences.tokens(), sequences.layout.place
-            return learn_features(tokens, weights, self.min_freq, place)
+            learnt = learn_features(tokens, weights, self.min_freq, place)
+            warn_if_labels_leak(tokens, labels)
+            return learnt
         if self.min_freq > 1:
             raise ValueError("min_freq applies to named features, but X holds numeric arrays.")
         return sequences.stack(), None
@@ -369,6 +372,9 @@ class HybridTagger(HybridEstimator):
             return self._encoder.encode(sequences.tokens(), place), starts
         return (sequences.stack() if starts[-1] else np.empty((0, self.n_features_in_))), starts
 
+    def _feature_names(self) -> list[str]:
+        return self._encoder.names() if self._encoder else super()._feature_names()
+
     def _lattice(self, X: Any, known: Any = None) -> Lattice:
         scores, starts = self._scores(X)
         forbidden = forbidden_by(self.constraints, self.classes_)
@@ -380,11 +386,7 @@ class HybridTagger(HybridEstimator):
     def _indices(self, y: Any, layout: Layout) -> np.ndarray:
         labels = layout.align(y)
         check_labels(labels, layout.place)
-        if labels and isinstance(labels[0], str) != isinstance(self.classes_[0], str):
-            raise ValueError(
-                f"y has labels such as {labels[0]!r}, but the tagger was trained on labels such "
-                f"as {self.classes_.item(0)!r}."
-            )
+        check_kind(labels, self.classes_)
         return label_indices(labels, self.classes_)
 
 

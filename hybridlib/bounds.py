@@ -1,5 +1,6 @@
 """Bounds on a model's risk: the paper's formula, and a certificate that is a guarantee."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -220,6 +221,7 @@ def certify(
     """
     _check_request(estimator, delta, loss, prior_size)
     rng = _generator(random_state)
+    X, y = _rereadable(X), _rereadable(y)
     estimator._pack(X, y)  # Bad input is refused wherever it lies, not only in the prior's part.
     size = X.shape[0] if hasattr(X, "shape") else len(X)
     seen, held_out = np.split(rng.permutation(size), [int(prior_size * size)])
@@ -270,6 +272,13 @@ def _check_request(estimator: Any, delta: Any, loss: Any, prior_size: Any) -> No
         raise ValueError(f"loss must be one of {_LOSSES}, which lie in [0, 1]; got loss={loss!r}.")
 
 
+def _rereadable(items: Any) -> Any:
+    """Turn an iterator of examples, and any example that is an iterator, into a list."""
+    if not isinstance(items, Iterator | list | tuple):
+        return items
+    return [list(item) if isinstance(item, Iterator) else item for item in items]
+
+
 def _generator(random_state: Any) -> np.random.Generator:
     check_parameters(random_state=random_state)
     # Not the stream of default_rng(random_state), which may have made or shuffled the data.
@@ -294,7 +303,7 @@ def _fit_posterior(prior: Any, X: Any, y: Any, data: Examples) -> Any:
     if prior.kernel in ("rbf", "poly"):
         model.set_params(gamma=prior._kernel.gamma)
     problem = model._pack(X, y, sample_weight=count_each(data.y < 0, data.starts) == 0)
-    if hasattr(prior, "vocabulary_"):
+    if isinstance(prior, HybridTagger) and prior._encoder:
         problem = problem._replace(
             data=problem.data._replace(X=data.X[problem.rows]),
             attributes={name: getattr(prior, name) for name in problem.attributes},

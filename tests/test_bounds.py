@@ -340,3 +340,16 @@ def test_gibbs_loss_refuses_a_precomputed_kernel():
     X, y = blobs(40)
     with pytest.raises(ValueError, match=r"k\(x, x\)"):
         certify(HybridClassifier(kernel="precomputed"), X @ X.T, y).gibbs_loss(X @ X.T, y)
+
+
+def test_iterators_give_the_certificate_of_lists():
+    X, y = words()
+    certificate = certify(HybridTagger(), map(iter, X), iter(y))
+    assert certificate.gibbs_risk == certify(HybridTagger(), X, y).gibbs_risk
+    assert "vocabulary" not in vars(certificate.prior._encoder)
+
+
+def test_gibbs_loss_refuses_labels_of_another_kind():
+    X, y = blobs()
+    with pytest.raises(ValueError, match="trained on labels such as 0"):
+        certify(HybridClassifier(), X, y).gibbs_loss(X, y.astype(str))

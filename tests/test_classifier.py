@@ -224,3 +224,21 @@ def test_a_bad_feature_is_located(form, value):
 def test_masked_values_are_not_read_as_data():
     with pytest.raises(ValueError, match="masked"):
         HybridClassifier().fit(np.ma.masked_less(X, 0), y)
+
+
+@pytest.mark.parametrize("form", [pd.Series, pd.array])
+@pytest.mark.parametrize(
+    ("pair", "dtype"), [([2**60, 2**60 + 1], "Int64"), ([False, True], "boolean")]
+)
+def test_nullable_labels_keep_their_values(form, pair, dtype):
+    model = HybridClassifier().fit(X, form(pair * 15, dtype=dtype))
+    assert repr(model.classes_.tolist()) == repr(pair)
+    with pytest.raises(ValueError, match="sample 29"):
+        model.fit(X, form([*pair * 14, pair[0], None], dtype=dtype))
+
+
+def test_class_weight_takes_labels_that_are_digits():
+    by_name = exact(class_weight={"0": 3}).fit(X, y.astype(str))
+    assert_same_scores(by_name, exact().fit(X, y, np.where(y == 0, 3, 1)))
+    with pytest.raises(ValueError, match="class_weight names 0"):
+        exact(class_weight={0: 3}).fit(X, y.astype(str))

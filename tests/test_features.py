@@ -88,6 +88,7 @@ def test_other_forms_worked_by_hand(token, expected):
 
 @seeded
 @given(batches, batches, st.integers(1, 3))
+@pytest.mark.filterwarnings("ignore:min_freq")
 def test_any_batch_follows_the_rules(training, new, min_freq):
     counts = Counter(name for token in training for name in dict(spell_out(token)))
     names = {name for name, count in counts.items() if count >= min_freq}
@@ -152,3 +153,23 @@ def test_what_has_no_meaning_is_refused_where_it_stands(token):
         learn([["fine"], token])
     with pytest.raises(ValueError, match="token 1"):
         Encoder.of(["fine"]).encode([["fine"], token], place)
+
+
+def test_a_vector_keeps_its_length():
+    with pytest.raises(ValueError, match=r"token 600: feature 'e' .* length 1, .* length 2"):
+        learn([{"e": [1.0, 2.0]}] * 600 + [{"e": [1.0]}])
+    _, encoder = learn_features([{"e": [1.0, 2.0]}] * 2, np.ones(2), 2, place)
+    for length in (1, 300):
+        with pytest.raises(ValueError, match=f"token 0: feature 'e' .* length {length},"):
+            encoder.encode([{"e": np.ones(length)}], place)
+
+
+@pytest.mark.filterwarnings("error")
+def test_having_no_usable_feature_gets_a_warning():
+    encoder = Encoder.of(["known"])
+    encoder.encode([["new"]] * 19, place)
+    encoder.encode([["new"]] * 19 + [["known"]], place)
+    with pytest.warns(UserWarning, match="None of these 20 tokens"):
+        encoder.encode([["new"]] * 20, place)
+    with pytest.warns(UserWarning, match="min_freq=2 leaves no feature"):
+        learn([["a"], ["b"]], 2)

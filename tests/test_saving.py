@@ -254,3 +254,31 @@ def test_an_inconsistent_file_is_reported(kind, name, change, path):
     rewrite(path, name, change)
     with pytest.raises(ValueError, match="inconsistent"):
         load(path)
+
+
+def test_a_forbidden_transition_and_vector_lengths_survive(path):
+    model = fit("tagger-linear")
+    model.transitions_[0, 1] = -np.inf
+    model.save(path)
+    assert "vocabulary" not in vars(model._encoder)
+    assert_array_equal(load(path).transitions_, model.transitions_)
+    with pytest.raises(ValueError, match="vector of length 1"):
+        load(path).predict([[{"e": [1.0]}]])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("classes_", np.array(["c", "b", "a"])),
+        ("classes_", np.arange(3).astype("timedelta64[ns]")),
+        ("transitions_", np.full((3, 3), np.inf)),
+        ("intercept_", np.zeros(2)),
+    ],
+)
+def test_what_would_not_load_replaces_no_file(name, value, path):
+    path.write_bytes(b"old")
+    model = fit("tagger-linear")
+    setattr(model, name, value)
+    with pytest.raises(ValueError, match="Cannot save"):
+        model.save(path)
+    assert path.read_bytes() == b"old"

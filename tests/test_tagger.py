@@ -11,7 +11,8 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from hybridlib import HybridTagger
+from hybridlib import HybridTagger, _memory
+from hybridlib.conll import chunk_features
 
 LABELS = ["B-A", "B-B", "I-A", "I-B", "O"]
 rng = np.random.default_rng(0)
@@ -343,3 +344,47 @@ def test_the_strongest_features_are_listed_for_each_label():
     assert not hasattr(kernel, "state_features_")
     with pytest.raises(ValueError, match="linear"):
         kernel.top_features()
+
+
+@pytest.mark.parametrize("features", [list, chunk_features, lambda s: [{"t": t} for _, t in s]])
+def test_a_label_among_the_features_gets_a_warning(features):
+    with pytest.warns(UserWarning, match="own label"):
+        HybridTagger().fit([features([("cats", "N"), ("nap", "V")])] * 25, [["N", "V"]] * 25)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        [{"e": [1.0, 2.0]}, {"e": [2.0, 1.0]}],
+        [{"0": False, "1": True}, {"0": True, "1": False}],
+        [["w=0"], ["w=one"]],
+    ],
+)
+def test_features_that_only_resemble_labels_get_no_warning(tokens):
+    assert HybridTagger().fit([tokens] * 25, [[0, 1]] * 25).predict([tokens]) == [[0, 1]]
+
+
+@pytest.mark.parametrize(("batch", "labels"), [(X, y), (WORDS, CHUNKS), ([[["a"]]], [["O"]])])
+def test_a_level_of_nesting_too_many_is_named(batch, labels):
+    with pytest.raises(ValueError, match="nested too deeply"):
+        HybridTagger().fit(batch, labels).predict([batch])
+
+
+def test_constraints_that_would_be_misread_are_refused():
+    with pytest.raises(ValueError, match="constraints must be"):
+        HybridTagger(constraints={("O", "O"): False}).fit(WORDS, CHUNKS)
+    with pytest.raises(ValueError, match=r"bio.*'B_P'"):
+        HybridTagger(constraints="bio").fit(WORDS, [["B_P", "I_P"], ["O"]])
+
+
+def test_too_many_labels_are_refused_before_their_pairs_are_listed(monkeypatch):
+    monkeypatch.setattr(_memory, "memory_limit", lambda: 1e4)
+    with pytest.raises(MemoryError, match="between 100 labels"):
+        HybridTagger().fit([np.ones((100, 1))], [range(100)])
+
+
+def test_concatenating_predictions_respects_the_axis():
+    labels = HybridTagger().fit(WORDS, CHUNKS).predict(WORDS[:1])
+    assert np.concatenate([labels, labels], axis=1).tolist() == [CHUNKS[0] * 2]
+    assert np.concatenate([labels, labels], None).tolist() == CHUNKS[0] * 2
