@@ -12,6 +12,7 @@ dependencies:
   - distributed>=2024.8
   - hypothesis>=6.100
   - ipywidgets>=8.1
+  - joblib>=1.4
   - jupyterlab>=4.2
   - matplotlib-base>=3.9
   - mypy>=1.11
@@ -30,9 +31,10 @@ dependencies:
   - python-crfsuite>=0.9.11
   - pyyaml>=6.0
   - ruff>=0.12
-  - scikit-learn>=1.6
+  - scikit-learn>=1.7
   - scipy>=1.13
   - seqeval>=1.2
   - setuptools>=77
   - sklearn-crfsuite>=0.5
+  - threadpoolctl>=3.5
   - tqdm>=4.66

@@ -5,3 +5,4 @@ from hybridlib._loading import load
 from hybridlib._tagger import HybridTagger
 
 __all__ = ["HybridClassifier", "HybridTagger", "load"]
+__version__ = "0.1.0"
