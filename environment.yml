@@ -7,7 +7,7 @@ channels:
 dependencies:
   - python>=3.11
   - pip
-  - cvxpy>=1.6
+  - cvxpy>=1.9
   - dask-core>=2024.8
   - distributed>=2024.8
   - hypothesis>=6.100
