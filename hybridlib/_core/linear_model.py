@@ -15,10 +15,10 @@ from .visit import Batch
 
 
 class LinearModel:
-    """See ``Model``. A feature's metric is its mean square where it is not zero.
+    """See ``Model``. A feature's metric is its stiffness per occurrence.
 
-    The metric ignores how often a feature occurs. Indicator features are collinear, and unequal
-    damping would push the weights along directions that only λ pulls them back from.
+    So the metric ignores how many examples have a feature. Indicator features are collinear, and
+    unequal damping would push the weights along directions that only λ pulls them back from.
     """
 
     def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
@@ -41,8 +41,8 @@ class LinearModel:
         edges = data.weights @ (lengths - 1) / K
         columns[self._width :, :3] = edges, edges, data.weights @ (lengths - 1) ** 2 / K**2
         self._energy = columns[:, 1].copy()
-        self.metric = self._energy / np.maximum(columns[:, 0], 1e-300)
         self.stiffness = self._energy + TOGETHER * columns[:, 2]
+        self.metric = self.stiffness / np.maximum(columns[:, 0], 1e-300)
 
         size = len(self.read.values) + len(data.y)
         self._slots = make_rows(np.zeros(len(data.y) + 1), np.empty(size, np.int32), np.empty(size))

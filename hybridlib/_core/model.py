@@ -11,7 +11,7 @@ from .visit import Batch
 
 # An example's tokens move in one step, and partly pull the same way. A row's stiffness adds this
 # share of what it would be if they all did, which matters only for long sequences.
-TOGETHER = 0.02
+TOGETHER = 0.04
 
 
 class Weights(NamedTuple):
