@@ -24,10 +24,11 @@ def ascend(
     rng, work = np.random.default_rng(seed), make_workspace(loss, model.max_slots)
     sweep = smo.sweep if pairwise else block.sweep
     rounds = 3 if longest(loss.starts) > 1 else min(K, 16)  # the most shifts of q in a visit
+    repeats = 2 if loss.alpha else 4  # The pure hinge needs the most passes, so it gains the most.
     effort = model.effort * (smo.MOST_ROUNDS if pairwise else 1)
     gauge, gaps = _Gauge(model, loss), np.zeros(len(lengths))
     while True:
-        for batch in model.batches(_choose(gaps, rng), iterate.table):
+        for batch in model.batches(_choose(gaps, rng), iterate.table, repeats):
             for span in short_calls(effort[batch.examples], K):
                 if loss.alpha < 1:  # Each round adds at most one edge per token.
                     flow = reserve(dual.flow, rounds * lengths[batch.examples[span]].sum())

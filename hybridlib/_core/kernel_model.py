@@ -18,8 +18,7 @@ from .tables import Coupling, make_rows, scaled_dot
 from .threads import THREADS, in_parallel
 from .visit import Batch
 
-_GROUP_TOKENS = 256
-_SWEEPS_PER_GROUP = 2  # A second sweep costs far less than the kernel rows that it saves.
+_TOKENS_PER_REPEAT = 128  # A larger group is worth more sweeps.
 _TILE = 256  # rows of scores that stay in the first-level cache
 
 
@@ -103,10 +102,11 @@ class KernelModel:
     def set_steps(self, steps: np.ndarray) -> None:
         self._step = steps[0]
 
-    def batches(self, order: np.ndarray, table: np.ndarray) -> Iterator[Batch]:
+    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
         # A repeated visit would pay for its kernel rows again, so each example comes once.
         order = order[np.sort(np.unique(order, return_index=True)[1])]
-        for span in spans(self._lengths[order], min(_GROUP_TOKENS, self._cache.group_size)):
+        size = min(repeats * _TOKENS_PER_REPEAT, self._cache.group_size)
+        for span in spans(self._lengths[order], size):
             group, lengths = order[span], self._lengths[order[span]]
             rows, n = np.cumsum(lengths) - lengths, lengths.sum()
             tokens = np.arange(n) + np.repeat(self.data.starts[group] - rows, lengths)
@@ -115,7 +115,7 @@ class KernelModel:
             couplings = self._couplings(
                 tokens, np.repeat(rows, lengths), np.repeat(lengths, lengths)
             )
-            for _ in range(_SWEEPS_PER_GROUP):
+            for _ in range(repeats):
                 yield Batch(group, rows, lengths, *couplings, local, table[self._edges], self._step)
             table[self._coef][tokens] += local[n:]
             self._add_scores(local[n:], tokens, table[self._scores])

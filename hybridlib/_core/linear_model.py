@@ -87,7 +87,7 @@ class LinearModel:
             self.read, self._starts, steps, *scratch, self._write.values, self._slots, self._n_slots
         )
 
-    def batches(self, order: np.ndarray, table: np.ndarray) -> Iterator[Batch]:
+    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
         yield Batch(
             examples=order,
             rows=self._starts[order],

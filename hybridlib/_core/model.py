@@ -59,5 +59,8 @@ class Model(Protocol):
     def set_steps(self, steps: np.ndarray) -> None:
         """Set, for each row of a table, the factor between a residual and its update."""
 
-    def batches(self, order: np.ndarray, table: np.ndarray) -> Iterator[Batch]:
-        """Yield the examples in batches to sweep. Once all are swept the table is up to date."""
+    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
+        """Yield the examples in batches to sweep. Once all are swept the table is up to date.
+
+        A model for which a batch is dear to set up and to apply yields each ``repeats`` times.
+        """
