@@ -19,7 +19,7 @@ from hybridlib._core import (
     score_model,
     solve,
 )
-from hybridlib._parameters import check_count, check_parameters
+from hybridlib._parameters import COUNT, check_parameters, check_values
 from hybridlib._saving import save
 
 
@@ -102,7 +102,7 @@ class HybridEstimator(BaseEstimator, ABC):
         check_is_fitted(self)
         if self._kernel is not None:
             raise ValueError("Only a model with kernel='linear' has a weight for each feature.")
-        check_count(n)
+        check_values(COUNT, n=n)
         names = self._feature_names()
         return {
             label: [(names[j], float(row[j])) for j in np.argsort(-row, kind="stable")[:n]]

@@ -1,4 +1,4 @@
-"""The values that each constructor parameter may take."""
+"""The values that each parameter may take."""
 
 import sys
 from collections.abc import Callable, Collection, Mapping
@@ -66,7 +66,8 @@ def _is_constraints(value: Any) -> bool:
 
 _FLAG: Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
 _POSITIVE: Rule = (_is_positive, "a finite number above 0")
-_NONNEGATIVE: Rule = (_is_nonnegative, "a finite number, 0 or more")
+NONNEGATIVE: Rule = (_is_nonnegative, "a finite number, 0 or more")
+COUNT: Rule = (lambda v: is_integer(v) and v >= 1, "an integer, 1 or more")
 _RULES: dict[str, Rule] = {
     "alpha": (lambda v: is_number(v) and 0 <= v <= 1, "a number from 0 to 1"),
     "lam": _POSITIVE,
@@ -84,22 +85,30 @@ _RULES: dict[str, Rule] = {
     "fit_intercept": _FLAG,
     "class_weight": (_is_class_weight, "None, 'balanced' or a dict of finite weights, 0 or more"),
     "cost": (lambda v: _is_in(v, *COSTS), f"one of {COSTS}"),
-    "min_freq": _NONNEGATIVE,
+    "min_freq": NONNEGATIVE,
     "constraints": (_is_constraints, "None, 'bio' or a collection of (from, to) pairs of labels"),
     "solver": (lambda v: _is_in(v, *SOLVERS), f"one of {SOLVERS}"),
-    "tol": _NONNEGATIVE,
-    "max_iter": (lambda v: is_integer(v) and v >= 1, "an integer, 1 or more"),
+    "tol": NONNEGATIVE,
+    "max_iter": COUNT,
     "warm_start": _FLAG,
     "random_state": (_is_seed, "None, an integer from 0 to 2**32 - 1 or a RandomState"),
     "verbose": (lambda v: isinstance(v, Integral | np.bool_), "True or False"),
 }
 
 
+def check_values(rule: Rule, **values: Any) -> None:
+    """Raise ValueError for the first of these named values that breaks the rule."""
+    is_valid, expected = rule
+    for name, value in values.items():
+        if not is_valid(value):
+            raise ValueError(f"{name} must be {expected}; got {name}={value!r}.")
+
+
 def check_parameters(**parameters: Any) -> None:
     """Raise ValueError for the first invalid parameter. A subclass's own are left to it."""
-    for name, (is_valid, expected) in _RULES.items():
-        if name in parameters and not is_valid(parameters[name]):
-            raise ValueError(f"{name} must be {expected}; got {name}={parameters[name]!r}.")
+    for name, rule in _RULES.items():
+        if name in parameters:
+            check_values(rule, **{name: parameters[name]})
     if parameters.get("solver") in ("cg", "lbfgs") and parameters["alpha"] != 1:
         raise ValueError(
             f"solver={parameters['solver']!r} needs a smooth loss, which means alpha=1; "
@@ -107,7 +116,7 @@ def check_parameters(**parameters: Any) -> None:
         )
 
 
-def check_count(n: Any) -> None:
-    """Require the length of a list of results to be a positive integer."""
-    if not is_integer(n) or n < 1:
-        raise ValueError(f"n must be an integer, 1 or more; got n={n!r}.")
+def as_alpha(alpha: Any) -> float:
+    """Return a function's checked alpha. Unlike an estimator's, it may be True or False."""
+    check_parameters(alpha=int(alpha) if isinstance(alpha, bool) else alpha)
+    return float(alpha)

@@ -15,7 +15,7 @@ from hybridlib._core import Solution, TrainingSet
 from hybridlib._features import Encoder, learn_features, warn_if_labels_leak
 from hybridlib._labels import check_kind, check_labels, label_array, label_indices
 from hybridlib._lattice import Lattice
-from hybridlib._parameters import check_count
+from hybridlib._parameters import COUNT, check_values
 from hybridlib._sequences import Layout, PerSequence, Sequences, read_sequences, split
 from hybridlib._weight_table import WeightTable
 
@@ -201,7 +201,7 @@ class HybridTagger(HybridEstimator):
         list of lists of (labels, probability)
             For each sequence, from the most probable down.
         """
-        check_count(n)
+        check_values(COUNT, n=n)
         return PerSequence(
             list(zip(self.classes_[paths].tolist(), probabilities.tolist(), strict=True))
             for paths, probabilities in self._lattice(X, known).nbest(int(n))

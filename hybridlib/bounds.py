@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from hybridlib._classifier import HybridClassifier
 from hybridlib._gibbs import Examples, GibbsClassifier, GibbsTagger, count_each
-from hybridlib._parameters import check_parameters, is_number
+from hybridlib._parameters import NONNEGATIVE, check_parameters, check_values, is_number
 from hybridlib._tagger import HybridTagger
 
 __all__ = ["Certificate", "certify", "paper_bound"]
@@ -80,11 +80,8 @@ def paper_bound(
     log_a = np.log(m + 1) if log_a is None else log_a
     if not (is_number(alpha) and 0 <= alpha < 1):
         raise ValueError(f"The bound divides by 1 - alpha, so needs 0 <= alpha < 1; got {alpha!r}.")
-    if not (is_number(delta) and 0 < delta <= 1):
-        raise ValueError(f"delta must be above 0 and at most 1; got delta={delta!r}.")
-    for name, value in {"gamma": gamma, "kl": kl, "log_a": log_a}.items():
-        if not (is_number(value) and value >= 0):
-            raise ValueError(f"{name} must be a finite number, 0 or more; got {name}={value!r}.")
+    check_values((lambda v: is_number(v) and 0 < v <= 1, "above 0 and at most 1"), delta=delta)
+    check_values(NONNEGATIVE, gamma=gamma, kl=kl, log_a=log_a)
     complexity = kl + log_a - np.log(delta) - np.log1p(-np.exp(-2))
     slack = (alpha / np.sqrt(m) + np.sqrt(complexity / (2 * m))) / (1 - alpha)
     return float((gamma - values).clip(0).mean() + slack)
@@ -265,9 +262,8 @@ def _check_request(estimator: Any, delta: Any, loss: Any, prior_size: Any) -> No
     estimator._check_parameters()
     if estimator.kernel == "poly" and estimator.coef0 < 0:
         raise ValueError("A polynomial kernel is a covariance only with coef0 >= 0.")
-    for name, value in {"delta": delta, "prior_size": prior_size}.items():
-        if not (is_number(value) and 0 < value < 1):
-            raise ValueError(f"{name} must be above 0 and below 1; got {name}={value!r}.")
+    fraction = (lambda v: is_number(v) and 0 < v < 1, "above 0 and below 1")
+    check_values(fraction, delta=delta, prior_size=prior_size)
     if not (isinstance(loss, str) and loss in _LOSSES):
         raise ValueError(f"loss must be one of {_LOSSES}, which lie in [0, 1]; got loss={loss!r}.")
 

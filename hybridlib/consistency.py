@@ -6,10 +6,11 @@ Hamming cost. The proofs are in ``notebooks/05_threshold.ipynb``.
 """
 
 import math
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from hybridlib._parameters import as_alpha
 
 __all__ = ["is_consistent", "minimizer", "threshold"]
 
@@ -78,7 +79,7 @@ def is_consistent(D: ArrayLike, alpha: float) -> bool:
     >>> is_consistent([0.4, 0.3, 0.3], 0.75), is_consistent([0.4, 0.3, 0.3], 0.76)
     (False, True)
     """
-    D, alpha = _distribution(D), _weight(alpha)
+    D, alpha = _distribution(D), as_alpha(alpha)
     if alpha == 0:
         return bool(D.max() > 0.5 + _TIE or _on_top(D).all())
     tau = threshold(D)
@@ -108,7 +109,7 @@ def minimizer(D: ArrayLike, alpha: float) -> np.ndarray:
     >>> minimizer([0.1, 0.6, 0.3], 0)
     array([-1.,  0., -1.])
     """
-    D, alpha = _distribution(D), _weight(alpha)
+    D, alpha = _distribution(D), as_alpha(alpha)
     ranked = np.sort(D)[::-1]
     if alpha == 0:
         return np.where(_on_top(D) | (ranked[0] <= 0.5 + _TIE), 0.0, -1.0)
@@ -157,9 +158,3 @@ def _distribution(D: ArrayLike) -> np.ndarray:
     if abs(total - 1) > 1e-6:
         raise ValueError(f"D must sum to 1, but sums to {total:.8g}. Divide counts by their sum.")
     return values / total
-
-
-def _weight(alpha: float) -> float:
-    if not isinstance(alpha, Real) or not 0 <= alpha <= 1:
-        raise ValueError(f"alpha must be a number between 0 and 1, not {alpha!r}.")
-    return float(alpha)

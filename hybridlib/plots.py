@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from hybridlib.consistency import _weight, threshold
+from hybridlib._parameters import as_alpha
+from hybridlib.consistency import threshold
 
 try:
     import matplotlib.pyplot as plt
@@ -47,7 +48,7 @@ def simplex_map(alpha: float | None = None, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    alpha = None if alpha is None else _weight(alpha)
+    alpha = None if alpha is None else as_alpha(alpha)
     n = _SIMPLEX_STEPS
     grid = np.array([(i, j, n - i - j) for i in range(n + 1) for j in range(n + 1 - i)])
     # The threshold is 0 outside the inner triangle, where no class exceeds ½. It jumps where
