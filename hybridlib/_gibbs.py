@@ -18,7 +18,7 @@ from hybridlib._arrays import Matrix, canonical, offsets
 from hybridlib._base import HybridEstimator
 from hybridlib._core import marginals, margins, viterbi
 from hybridlib._covariance import KernelCovariance, LinearCovariance, inner_products
-from hybridlib._labels import check_kind, check_labels, label_indices
+from hybridlib._labels import checked_indices
 from hybridlib._sequences import Layout
 from hybridlib._tagger import HybridTagger
 
@@ -38,13 +38,13 @@ class Examples(NamedTuple):
             return cls(features, starts, model._indices(y, Layout(starts)))
         labels = np.asarray(y, dtype=object).ravel().tolist()
         check_consistent_length(features, labels)
-        check_labels(labels, "sample {}".format)
-        check_kind(labels, model.classes_)
-        return cls(canonical(features), starts, label_indices(labels, model.classes_))
+        indices = checked_indices(labels, model.classes_, "sample {}".format)
+        return cls(canonical(features), starts, indices)
 
-    def tokens(self, chosen: np.ndarray) -> np.ndarray:
-        """Return the rows of these examples."""
-        return np.concatenate([np.arange(*self.starts[i : i + 2]) for i in chosen])
+    def tokens(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows of these examples, and where each example starts among those rows."""
+        rows = np.concatenate([np.arange(*self.starts[i : i + 2]) for i in chosen])
+        return rows, offsets(np.diff(self.starts)[chosen])
 
 
 def count_each(marked: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -119,8 +119,7 @@ class GibbsTagger:
         self, prior: HybridTagger, model: HybridTagger, data: Examples, seen: np.ndarray
     ) -> None:
         self._model = model
-        tokens = data.tokens(seen)
-        starts = offsets(np.diff(data.starts)[seen])
+        tokens, starts = data.tokens(seen)
         p, _ = marginals(_scores(prior, data.X[tokens]), starts, prior.transitions_)
         h = (p * (1 - p)).clip(0).mean(axis=1)
         self._covariance = LinearCovariance(prior, data.X, tokens, h)
@@ -138,7 +137,7 @@ class GibbsTagger:
         losses = np.zeros(sigmas.shape)
         groups = np.resize(chosen, (min(len(chosen), 32), 32))  # A group shares a draw, for speed.
         for group in groups:
-            tokens, starts = data.tokens(group), offsets(np.diff(data.starts)[group])
+            tokens, starts = data.tokens(group)
             X, y = data.X[tokens], data.y[tokens]
             scores, coordinates = _scores(self._model, X), self._coordinates(X)
             for i, t in enumerate(ts):

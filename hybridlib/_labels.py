@@ -31,15 +31,6 @@ def check_labels(labels: list[Any], place: Place) -> None:
             )
 
 
-def check_kind(labels: list[Any], classes: np.ndarray) -> None:
-    """Require checked labels to be strings if the classes are, and otherwise numbers."""
-    if labels and isinstance(labels[0], str) != isinstance(classes[0], str):
-        raise ValueError(
-            f"y has labels such as {labels[0]!r}, but the model was trained on labels such as "
-            f"{classes.item(0)!r}."
-        )
-
-
 def label_array(labels: list[Any]) -> np.ndarray:
     """Put checked labels in an array that changes no value and no type."""
     plain = [plain_value(label) for label in labels]
@@ -62,3 +53,14 @@ def label_indices(labels: list[Any], classes: np.ndarray) -> np.ndarray:
     """Return each label's position in `classes`, or -1 for one that is not there."""
     index = {label: k for k, label in enumerate(classes.tolist())}
     return np.fromiter(map(index.get, labels, repeat(-1)), np.int32, len(labels))
+
+
+def checked_indices(labels: list[Any], classes: np.ndarray, place: Place) -> np.ndarray:
+    """Return `label_indices` for a caller's y, which must be of the same kind as the classes."""
+    check_labels(labels, place)
+    if labels and isinstance(labels[0], str) != isinstance(classes[0], str):
+        raise ValueError(
+            f"y has labels such as {labels[0]!r}, but the model was trained on labels such as "
+            f"{classes.item(0)!r}."
+        )
+    return label_indices(labels, classes)

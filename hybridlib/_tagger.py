@@ -13,7 +13,7 @@ from hybridlib._base import HybridEstimator, Problem
 from hybridlib._constraints import forbidden_by, warn_if_not_bio
 from hybridlib._core import Solution, TrainingSet
 from hybridlib._features import Encoder, learn_features, warn_if_labels_leak
-from hybridlib._labels import check_kind, check_labels, label_array, label_indices
+from hybridlib._labels import check_labels, checked_indices, label_array, label_indices
 from hybridlib._lattice import Lattice
 from hybridlib._parameters import COUNT, check_values
 from hybridlib._sequences import Layout, PerSequence, Sequences, read_sequences, split
@@ -384,10 +384,7 @@ class HybridTagger(HybridEstimator):
         return lattice
 
     def _indices(self, y: Any, layout: Layout) -> np.ndarray:
-        labels = layout.align(y)
-        check_labels(labels, layout.place)
-        check_kind(labels, self.classes_)
-        return label_indices(labels, self.classes_)
+        return checked_indices(layout.align(y), self.classes_, layout.place)
 
 
 def _positions(items: list[Any]) -> dict[Any, int]:
