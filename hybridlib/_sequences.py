@@ -11,6 +11,8 @@ from scipy import sparse
 from hybridlib._arrays import Matrix, as_matrix, check_finite, offsets, segment_of
 from hybridlib._features import HOW_TO_MAKE_FEATURES, is_flat_list
 
+_HOW_TO_NEST = f"{HOW_TO_MAKE_FEATURES} Numeric sequences are 2-D arrays, tokens by features."
+
 
 class Layout(NamedTuple):
     """Where each sequence starts among a batch's tokens, followed by the number of tokens."""
@@ -24,7 +26,7 @@ class Layout(NamedTuple):
 
     def align(self, y: Any, name: str = "y", optional: bool = False) -> list[Any]:
         """Flatten y, which must hold a label per token. If `optional`, a row may be None."""
-        rows = _as_list(y, name, "a list of sequences of labels")
+        rows = as_list(y, name, "a list of sequences of labels")
         lengths = np.diff(self.starts).tolist()
         if len(rows) != len(lengths):
             raise ValueError(
@@ -35,7 +37,7 @@ class Layout(NamedTuple):
         for i, (row, length) in enumerate(zip(rows, lengths, strict=True)):
             if optional and row is None:
                 row = [None] * length
-            row = _as_list(row, f"{name}[{i}]", f"a list of labels ({name} is a list of sequences)")
+            row = as_list(row, f"{name}[{i}]", f"a list of labels ({name} is a list of sequences)")
             if len(row) != length:
                 raise ValueError(
                     f"X has {length} tokens in sequence {i}, but {name} has {len(row)} labels."
@@ -103,13 +105,28 @@ class PerSequence(list):
 
 def read_sequences(X: Any) -> Sequences:
     """Check the nesting of a tagger's X."""
-    items = _as_list(X, "X", "a list of sequences")
+    items = as_list(X, "X", "a list of sequences")
     return Sequences([_read_sequence(item, i) for i, item in enumerate(items)])
 
 
 def split(rows: Any, starts: np.ndarray) -> PerSequence:
     """Cut a list or array with a row per token into one piece per sequence."""
     return PerSequence(rows[start:end] for start, end in pairwise(starts.tolist()))
+
+
+def as_list(value: Any, name: str, expected: str, advice: str = "") -> list[Any]:
+    """Return the items of an ordered container, never the characters or keys of something else."""
+    if isinstance(value, list):
+        return value
+    if (
+        not isinstance(value, Iterable)
+        or isinstance(value, str | bytes | Mapping | Set)
+        or sparse.issparse(value)
+        or hasattr(value, "columns")
+        or getattr(value, "ndim", 1) == 0
+    ):
+        raise ValueError(f"{name} must be {expected}; got {reprlib.repr(value)}. {advice}".strip())
+    return list(value)
 
 
 def _read_sequence(item: Any, i: int) -> list[Any] | Matrix:
@@ -123,19 +140,19 @@ def _read_sequence(item: Any, i: int) -> list[Any] | Matrix:
         if sparse.issparse(item) or np.asarray(item).dtype.kind not in "OUS":
             return as_matrix(item, name)
         item = item.tolist()
-    tokens = _as_list(item, f"X[{i}]", "a sequence of tokens", HOW_TO_MAKE_FEATURES)
+    tokens = as_list(item, f"X[{i}]", "a sequence of tokens", HOW_TO_MAKE_FEATURES)
     for token in tokens:
         if _is_sequence(token):
             raise ValueError(
                 f"X is nested too deeply: sequence {i} has {reprlib.repr(token)} for a token. "
-                f"{HOW_TO_MAKE_FEATURES} Numeric sequences are 2-D arrays, tokens by features."
+                f"{_HOW_TO_NEST}"
             )
         if not is_flat_list(token):
             if isinstance(token, Mapping | Set):
                 break
             raise ValueError(
                 f"X has the bare value {reprlib.repr(token)} for a token in sequence {i}. "
-                f"{HOW_TO_MAKE_FEATURES} Numeric sequences are 2-D arrays, tokens by features."
+                f"{_HOW_TO_NEST}"
             )
         if len(token):
             is_text = isinstance(next(iter(token)), str | bytes)
@@ -149,21 +166,6 @@ def _is_sequence(token: Any) -> bool:
         first = next(iter(token))
         return is_flat_list(first) or isinstance(first, Mapping | Set)
     return getattr(token, "ndim", 0) >= 2
-
-
-def _as_list(value: Any, name: str, expected: str, advice: str = "") -> list[Any]:
-    """Return the items of an ordered container, never the characters or keys of something else."""
-    if isinstance(value, list):
-        return value
-    if (
-        not isinstance(value, Iterable)
-        or isinstance(value, str | bytes | Mapping | Set)
-        or sparse.issparse(value)
-        or hasattr(value, "columns")
-        or getattr(value, "ndim", 1) == 0
-    ):
-        raise ValueError(f"{name} must be {expected}; got {reprlib.repr(value)}. {advice}".strip())
-    return list(value)
 
 
 def _width(item: Any) -> int | None:

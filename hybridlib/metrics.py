@@ -1,8 +1,10 @@
 """Score chunk and named-entity tags by whole spans."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+from hybridlib._sequences import as_list
 
 __all__ = ["span_f1", "span_f1_scorer", "span_report"]
 
@@ -114,15 +116,9 @@ def span_f1_scorer(estimator: Any, X: Any, y: Iterable[Iterable[str]]) -> float:
 
 
 def _sequences(y: Iterable[Iterable[str]], name: str) -> list[list[str]]:
-    def as_list(items: Any, place: str) -> list[Any]:
-        if isinstance(items, str | bytes | Mapping | Set) or not isinstance(items, Iterable):
-            raise ValueError(
-                f"{place} is {items!r:.60}, but {name} must be a list of sequences of tags, such "
-                "as [['B-NP', 'I-NP'], ['O']]."
-            )
-        return list(items)
-
-    return [as_list(tags, f"{name}[{i}]") for i, tags in enumerate(as_list(y, name))]
+    advice = f"Give {name} as a list of sequences of tags, such as [['B-NP', 'I-NP'], ['O']]."
+    rows = as_list(y, name, "a list of sequences", advice)
+    return [as_list(tags, f"{name}[{i}]", "a list of tags", advice) for i, tags in enumerate(rows)]
 
 
 def _check_lengths(true: list[list[str]], predicted: list[list[str]]) -> None:
