@@ -32,6 +32,11 @@ class Problem(NamedTuple):
     kernel: Kernel | None = None  # With gamma resolved; None for a linear model.
 
 
+def kernel_support(kernel: Kernel, vectors: Matrix, positions: np.ndarray) -> Matrix:
+    """Return training rows as `kernel_scores` takes them: by position, if it is precomputed."""
+    return positions if kernel.function == "precomputed" else vectors
+
+
 class HybridEstimator(BaseEstimator, ABC):
     """A chain model under the hybrid loss. A classifier's chains have length 1."""
 
@@ -226,10 +231,14 @@ class HybridEstimator(BaseEstimator, ABC):
         if features.shape[0] == 0 or len(self.support_) == 0:
             return np.zeros((features.shape[0], len(self.classes_)))
         check_parameters(cache_size=self.cache_size)
-        support = getattr(self, "support_vectors_", self.support_)
+        support, weights = self._support(), self.dual_coef_.T
         return kernel_scores(
-            self._kernel, canonical(features), support, self.dual_coef_.T, float(self.cache_size)
+            self._kernel, canonical(features), support, weights, float(self.cache_size)
         )
+
+    def _support(self) -> Matrix:
+        """Return a fitted kernel model's `kernel_support`."""
+        return getattr(self, "support_vectors_", self.support_)
 
     def _finish_scores(
         self, products: np.ndarray, starts: np.ndarray

@@ -15,14 +15,12 @@ from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from hybridlib._arrays import Matrix
-from hybridlib._base import HybridEstimator
+from hybridlib._base import HybridEstimator, kernel_support
 from hybridlib._core import kernel_scores
 
 _MAX_VALUES = 2**24  # In the directions of all the labels together.
 _MAX_ANCHORS = 400
 _BLOCK = 128
-
-Models = Sequence[HybridEstimator]
 
 
 class LinearCovariance:
@@ -65,11 +63,13 @@ class KernelCovariance:
     """Σ in a kernel's feature space, from the rows of `seen` that have the most curvature."""
 
     def __init__(self, prior: HybridEstimator, X: Matrix, seen: np.ndarray, h: np.ndarray) -> None:
-        self._prior = prior
+        kernel: Any = prior._kernel
+        self._prior, self._kernel = prior, kernel
         n_anchors = min(_MAX_ANCHORS, int(np.sqrt(_MAX_VALUES / len(prior.classes_))))
         top = np.argsort(-h, kind="stable")[:n_anchors]
         rows, root = seen[top], np.sqrt(h[top])[:, None]
-        self._rows, self._anchors = X[rows], self._support(X, rows)
+        self._rows = X[rows]
+        self._anchors = kernel_support(kernel, self._rows, rows)
         energy, vectors = np.linalg.eigh(root * self._gram(X, rows) * root.T)
         if energy[0] < -1e-5 * energy[-1]:
             raise ValueError("The kernel is not positive semi-definite, so it is no covariance.")
@@ -91,24 +91,22 @@ class KernelCovariance:
 
     def weights(self, model: HybridEstimator, label: int) -> np.ndarray:
         """Return the coordinates of a label's weights along the directions."""
-        support = getattr(model, "support_vectors_", model.support_)
-        scores = self._times(self._rows, support, model.dual_coef_[label, :, None], constant=False)
+        table = model.dual_coef_[label, :, None]
+        scores = self._times(self._rows, model._support(), table, constant=False)
         return (scores[:, 0] + model.intercept_[label]) @ self._axes
 
-    def _support(self, X: Matrix, rows: np.ndarray) -> Any:
-        return rows if self._prior.kernel == "precomputed" else X[rows]
-
     def _gram(self, X: Matrix, rows: np.ndarray) -> np.ndarray:
-        return self._times(X[rows], self._support(X, rows), np.eye(len(rows)))
+        return self._times(X[rows], kernel_support(self._kernel, X[rows], rows), np.eye(len(rows)))
 
     def _times(self, X: Matrix, support: Any, table: np.ndarray, constant: bool = True) -> Any:
         """Return k(X, support) @ table. If `constant`, k includes the intercept's feature."""
-        kernel: Any = self._prior._kernel
-        values = kernel_scores(kernel, X, support, table, float(self._prior.cache_size))
+        values = kernel_scores(self._kernel, X, support, table, float(self._prior.cache_size))
         return values + table.sum(axis=0) if constant and self._prior.fit_intercept else values
 
 
-def inner_products(models: Models, covariances: Sequence[Any], X: Matrix) -> np.ndarray:
+def inner_products(
+    models: Sequence[HybridEstimator], covariances: Sequence[Any], X: Matrix
+) -> np.ndarray:
     """Return tables a and b: under Σ⁻¹, the models' state weights have inner products a + t·b.
 
     There is a covariance for each label, and X is what the models were trained on.
