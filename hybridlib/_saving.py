@@ -52,8 +52,7 @@ def _parameters(parameters: dict[str, Any]) -> dict[str, Any]:
         if value is None or isinstance(value, np.random.RandomState):
             plain[name] = None
         elif name in ("class_weight", "constraints") and not isinstance(value, str):
-            is_dict = name == "class_weight" and isinstance(value, Mapping)
-            pairs = value.items() if is_dict else value
+            pairs = value.items() if isinstance(value, Mapping) else value
             plain[name] = [[_scalar(first), _scalar(second)] for first, second in pairs]
         else:
             plain[name] = _scalar(value)
