@@ -1,16 +1,21 @@
-"""The public surface: light to import, declared and documented."""
+"""The public surface: light to import, declared and documented. Imports run one way."""
 
+import ast
 import importlib
 import inspect
 import pkgutil
+import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
 import hybridlib
 
+ROOT = Path(hybridlib.__file__).parents[1]
 EXTRAS = {"cvxpy", "matplotlib", "pandas", "dask", "distributed", "IPython", "nbval", "papermill"}
 SUBMODULES = [module.name for module in pkgutil.iter_modules(hybridlib.__path__)]
 MODULES = ["hybridlib", *(f"hybridlib.{name}" for name in SUBMODULES if not name.startswith("_"))]
@@ -31,8 +36,7 @@ print(*(name for name in sys.modules if name != "pandas"))
 
 
 def test_import_loads_no_extras():
-    root = Path(hybridlib.__file__).parents[1]
-    loaded = subprocess.check_output([sys.executable, "-c", IMPORT], cwd=root, text=True).split()
+    loaded = subprocess.check_output([sys.executable, "-c", IMPORT], cwd=ROOT, text=True).split()
     assert "hybridlib" in loaded
     assert not EXTRAS.intersection(loaded)
 
@@ -60,3 +64,44 @@ def test_nothing_is_public_by_accident(name):
         key for key, value in vars(module).items() if getattr(value, "__module__", "") == name
     }
     assert {key for key in defined if not key.startswith("_")} <= set(module.__all__)
+
+
+def test_the_manual_lists_exactly_the_public_names():
+    listed = {}
+    for section in (ROOT / "docs/api.md").read_text(encoding="utf-8").split("\n## ")[1:]:
+        modules = re.findall(r"`(hybridlib[\w.]*)`", section.partition("\n")[0])
+        for table in re.findall(r"^\| Name .*\n((?:\|.*\n)+)", section, re.MULTILINE):
+            first_column = "".join(row.split("|")[1] for row in table.splitlines())
+            for prefix, name in re.findall(r"`(?:(\w+)\.)?(\w+)[^`]*`", first_column):
+                listed.setdefault(f"hybridlib.{prefix}" if prefix else modules[0], []).append(name)
+    declared = {name: sorted(importlib.import_module(name).__all__) for name in MODULES}
+    assert {module: sorted(names) for module, names in listed.items()} == declared
+
+
+def import_graph():
+    """Map each module to those of the package that it imports, even inside a function."""
+    files = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.glob("hybridlib/**/*.py")
+    }
+    graph = {}
+    for module, path in files.items():
+        package, imported = ".".join(path.parent.relative_to(ROOT).parts), set()
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                source = resolve_name("." * node.level + (node.module or ""), package)
+                names = (f"{source}.{alias.name}" for alias in node.names)
+                imported |= {name if name in files else source for name in names}
+        graph[module] = imported & files.keys()
+    return graph
+
+
+def test_imports_run_one_way():
+    graph = import_graph()
+    TopologicalSorter(graph).prepare()  # Raises CycleError, which names the cycle.
+    core = {module for module in graph if module.startswith("hybridlib._core")}
+    assert set().union(*(graph[module] for module in core)) - core == {"hybridlib._memory"}
+    assert not graph["hybridlib._memory"]
+    assert [module for module in graph.keys() - MODULES if graph[module] & set(MODULES)] == []
