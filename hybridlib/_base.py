@@ -86,8 +86,8 @@ class HybridEstimator(BaseEstimator, ABC):
         self
         """
         problem = self._pack(X, y, sample_weight)
-        start = self._state if self.warm_start else None
-        self._adopt(problem, self._solve(self._score_model(problem), start))
+        earlier = self._state if self.warm_start else None
+        self._adopt(problem, self._solve(self._score_model(problem), earlier))
         return self
 
     def top_features(self, n: int = 10) -> dict[Any, list[tuple[str, float]]]:
@@ -180,7 +180,7 @@ class HybridEstimator(BaseEstimator, ABC):
             problem.data, problem.kernel, bool(self.fit_intercept), float(self.cache_size)
         )
 
-    def _solve(self, model: Any, start: Any) -> Solution:
+    def _solve(self, model: Any, earlier: Any) -> Solution:
         return solve(
             model,
             self._objective(),
@@ -189,7 +189,7 @@ class HybridEstimator(BaseEstimator, ABC):
             max_iter=int(self.max_iter),
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
             verbose=bool(self.verbose),
-            start=start,
+            earlier=earlier,
         )
 
     def _fitted_attributes(self, problem: Problem, solution: Solution) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from hybridlib._arrays import Matrix, canonical
-from hybridlib._base import HybridEstimator, Problem
-from hybridlib._core import Solution, kernel_scores
+from hybridlib._base import HybridEstimator, Problem, kernel_support
+from hybridlib._core import Solution, Trail, kernel_scores
 
 __all__ = ["HybridPath", "hybrid_path"]
 
@@ -62,8 +62,8 @@ def hybrid_path(
     """Cross-validate every pair of alpha and lam.
 
     The scores are `GridSearchCV`'s, within the estimator's `tol`. Each fold encodes its features
-    and prepares its kernel once, from its own training part, and each fit starts from the dual
-    variables of a neighbour in the grid.
+    and prepares its kernel once, from its own training part, and each fit starts from the best
+    blend of the dual solutions before it.
 
     Parameters
     ----------
@@ -167,8 +167,9 @@ def _score_fold(
 
 
 def _route(alphas: np.ndarray, lams: np.ndarray) -> list[tuple[int, int]]:
-    """Go through the grid from its easiest corner: down the alphas, for one lam after another."""
-    return [(i, j) for j in np.argsort(-lams).tolist() for i in np.argsort(-alphas).tolist()]
+    """Go down the lams. For each, take the extreme alphas first, as the rest blend from them."""
+    *lower, highest = np.argsort(alphas).tolist()
+    return [(i, j) for j in np.argsort(-lams).tolist() for i in (highest, *lower)]
 
 
 def _walk(
@@ -177,19 +178,11 @@ def _walk(
     settings: list[dict[str, float]],
     tick: Callable[[], Any] | None,
 ) -> Iterator[Solution]:
-    """Solve for each setting in turn, starting from a neighbour's dual variables.
-
-    The previous alpha is the better neighbour. The first alpha has none, and the pure hinge is
-    too unlike it, so those two start from the previous lam.
-    """
-    model, state = estimator._score_model(problem), None
-    ends = dict.fromkeys([settings[0]["alpha"], 0.0])
+    """Solve for each setting in turn, starting from a blend of the solutions before it."""
+    model = estimator._score_model(problem)
+    trail = Trail(model)
     for setting in settings:
-        alpha = setting["alpha"]
-        solution = estimator.set_params(**setting)._solve(model, ends.get(alpha) or state)
-        state = solution.state
-        if alpha in ends:
-            ends[alpha] = state
+        solution = estimator.set_params(**setting)._solve(model, trail)
         if tick is not None:
             tick()
         yield solution._replace(state=None)
@@ -204,7 +197,7 @@ def _with_products(
         return ((solution, features @ solution.weights) for solution in solutions)
     # Finishing the walk frees its kernel cache, and one pass over the held-out kernel serves all.
     solved = list(solutions)
-    support = problem.rows if kernel.function == "precomputed" else problem.data.X
+    support = kernel_support(kernel, problem.data.X, problem.rows)
     weights = np.hstack([solution.weights for solution in solved])
     products = kernel_scores(kernel, canonical(features), support, weights, cache_size)
     return zip(solved, np.hsplit(products, len(solved)), strict=True)

@@ -1,5 +1,6 @@
 """Inference and solvers, on checked and packed input. Nothing here is public."""
 
+from .blend import Trail
 from .decoding import marginals, margins, nbest, viterbi
 from .driver import SOLVERS, Solution, score_model, solve
 from .kernels import Kernel, kernel_scores
@@ -11,6 +12,7 @@ __all__ = [
     "Kernel",
     "Objective",
     "Solution",
+    "Trail",
     "TrainingSet",
     "kernel_scores",
     "marginals",

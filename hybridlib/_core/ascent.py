@@ -3,6 +3,7 @@
 import numpy as np
 
 from . import block, smo
+from .cycles import rebalance
 from .dual import Dual, residual
 from .flow import reserve
 from .inference import make_trellis
@@ -14,6 +15,8 @@ from .proximal import Iterate, ProximalIterate
 from .simd import padded_zeros
 from .threads import THREADS, in_parallel
 from .visit import make_workspace
+
+_HINGE_CYCLES, _HYBRID_CYCLES = 10, 3  # passes over the cycles after each sweep
 
 
 def ascend(
@@ -34,6 +37,12 @@ def ascend(
                     flow = reserve(dual.flow, rounds * lengths[batch.examples[span]].sum())
                     dual = dual._replace(flow=flow)
                 sweep(loss, dual, batch, span.start, span.stop, work, rounds)
+        if loss.alpha < 1 and model.one_batch:
+            batch = next(model.batches(rng.permutation(len(lengths)), iterate.table, 1))
+            calls = list(short_calls(model.effort[batch.examples], K))
+            rebalance(
+                loss, dual.flow, batch, calls, work, _HYBRID_CYCLES if loss.alpha else _HINGE_CYCLES
+            )
         losses, gaps = gauge.measure(dual, iterate.table)
         iterate.account(losses.sum(), gaps.sum())
         if loss.alpha == 0 and (stretch := _stretch(iterate, losses, loss.weights)) > 1:

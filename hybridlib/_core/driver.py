@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .ascent import ascend
+from .blend import Solved, Start, Trail
 from .dual import Dual, residual, start_dual
 from .kernel_model import KernelModel
 from .kernels import Kernel
@@ -17,7 +18,8 @@ from .problem import Loss, Objective, TrainingSet, make_loss
 from .proximal import Damping, Iterate, ProximalIterate
 from .simd import padded_zeros
 
-SOLVERS = ("auto", "block", "smo", "cg", "lbfgs")
+_PRIMAL = ("cg", "lbfgs")
+SOLVERS = ("auto", "block", "smo", *_PRIMAL)
 
 
 class State(NamedTuple):
@@ -63,21 +65,25 @@ def _fits(start: State, loss: Loss, shape: tuple[str, int], scale: float) -> boo
     )
 
 
-def _starting_table(model: Model, start: State | None) -> np.ndarray:
-    if start is None:
-        return padded_zeros(len(model.metric), model.data.n_labels)
-    return model.to_table(start.weights)
+def _resume(model: Model, loss: Loss, solver: str, state: State) -> Start:
+    usable = state.dual and solver not in _PRIMAL
+    dual = start_dual(loss, solver == "smo", state.dual) if usable else None
+    return Start(dual, model.to_table(state.weights), state.objective)
 
 
 def _starting_iterate(
-    model: Model, objective: Objective, loss: Loss, dual: Dual, start: State | None
+    model: Model, objective: Objective, loss: Loss, dual: Dual, start: Start | None
 ) -> Iterate:
-    table = model.expand(*residual(loss, dual)) if start else _starting_table(model, None)
+    table = model.expand(*residual(loss, dual)) if start else _zeros(model)
     lam, damping = float(objective.lam), Damping(model, objective)
     if not damping.needed:
         return Iterate(model, lam, table)
-    guess = start.objective if start else damping.tokens / 16
-    return ProximalIterate(model, lam, table, damping, _starting_table(model, start), guess)
+    start = start or Start(None, _zeros(model), damping.tokens / 16)
+    return ProximalIterate(model, lam, table, damping, start.table, start.objective)
+
+
+def _zeros(model: Model) -> np.ndarray:
+    return padded_zeros(len(model.metric), model.data.n_labels)
 
 
 def solve(
@@ -89,25 +95,34 @@ def solve(
     max_iter: int,
     seed: int,
     verbose: bool,
-    start: State | None = None,
+    earlier: State | Trail | None = None,
 ) -> Solution:
-    """Minimise P to a relative duality gap of ``tol``, or warn. ``start`` is left unchanged."""
+    """Minimise P to a relative duality gap of ``tol``, or warn.
+
+    An ``earlier`` state is left unchanged. A trail gains the solution.
+    """
     loss, K = make_loss(model.data, objective), model.data.n_labels
     shape = (type(model).__name__, model.data.X.shape[1])
     scale = model.stiffness.sum() / loss.weights.sum()
-    start = start if start and _fits(start, loss, shape, scale) else None
     tokens = loss.weights @ np.diff(loss.starts) if K > 1 else 0.0  # One label loses exactly 0.
     with closing(Monitor(tol, max_iter, verbose, tokens)) as monitor, np.errstate(all="ignore"):
-        if solver in ("cg", "lbfgs"):
-            table = _starting_table(model, start)
+        start, pairwise = None, solver == "smo"
+        if isinstance(earlier, Trail):
+            start = earlier.start(loss, objective.lam, pairwise)
+        elif earlier and _fits(earlier, loss, shape, scale):
+            start = _resume(model, loss, solver, earlier)
+        if solver in _PRIMAL:
+            table = start.table if start else _zeros(model)
             dual, table = None, descend(solver, model, loss, objective.lam, table, monitor)
         else:  # "auto" is "block", which no other solver has beaten by enough to matter.
-            dual = start_dual(loss, solver == "smo", start.dual if start else None)
+            dual = start.dual if start and start.dual else start_dual(loss, pairwise, None)
             iterate = _starting_iterate(model, objective, loss, dual, start)
-            dual = ascend(solver == "smo", loss, dual, iterate, monitor, seed)
+            dual = ascend(pairwise, loss, dual, iterate, monitor, seed)
             table = iterate.best
-            del iterate  # Free its tables before the weights are copied out.
+            del iterate, start  # Free their tables before the weights are copied out.
     monitor.warn_if_short()
+    if isinstance(earlier, Trail):
+        earlier.add(Solved(loss.alpha, objective.lam, monitor.primal, table, dual))
     weights = model.from_table(table)
     if not len(weights.transitions):
         weights = weights._replace(transitions=np.zeros((K, K)))  # Untouched pages cost nothing.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._memory import require_memory
-from .flow import END, NEXT, SOURCE, TARGET, Flow, label_of, true_flow
+from .flow import END, NEXT, SOURCE, TARGET, Flow, label_of, mix_flows, true_flow
 from .jit import jit
 from .problem import Loss, transition_rows
 from .simd import padded, padded_zeros
@@ -60,6 +60,20 @@ def start_dual(loss: Loss, pairwise: bool, previous: Dual | None) -> Dual:
     return dual
 
 
+def mix_duals(loss: Loss, pairwise: bool, duals: list[Dual], p: np.ndarray, q: np.ndarray) -> Dual:
+    """Return a mixture, given each dual's share of p and of q. The truth has the rest."""
+    mixed = start_dual(loss, pairwise, None)
+    for part, *others in zip(mixed[:3], *(dual[:3] for dual in duals), strict=True):
+        part *= max(1 - p.sum(), 0.0)
+        for k in np.flatnonzero(p):
+            part += p[k] * others[k]
+    mixed.log_pairs[:] += np.log(max(1 - p.sum(), 1e-300))
+    for k in np.flatnonzero(p):
+        np.logaddexp(mixed.log_pairs, np.log(p[k]) + duals[k].log_pairs, out=mixed.log_pairs)
+    used = np.flatnonzero(q)
+    return mixed._replace(flow=mix_flows(loss, [duals[k].flow for k in used], list(q[used])))
+
+
 def _place_on_truth(loss: Loss, dual: Dual) -> None:
     tokens = np.arange(len(loss.y))
     example = np.repeat(np.arange(len(loss.weights)), np.diff(loss.starts))
@@ -67,9 +81,10 @@ def _place_on_truth(loss: Loss, dual: Dual) -> None:
     dual.nodes[tokens, loss.y] = 1.0
     np.add.at(dual.edges, (example[later], loss.y[later - 1], loss.y[later]), 1.0)
     if len(dual.log_pairs):
-        # Rows are conditionals here; SMO restores their totals on each visit.
-        dual.log_pairs[:] = _LOG_TRACE
-        dual.log_pairs[tokens, :, loss.y] = 0.0
+        dual.log_pairs[:] = 2 * _LOG_TRACE
+        dual.log_pairs[tokens, :, loss.y] -= _LOG_TRACE
+        dual.log_pairs[later, loss.y[later - 1]] -= _LOG_TRACE
+        dual.log_pairs[loss.starts[:-1], 0] -= _LOG_TRACE
 
 
 def residual(loss: Loss, dual: Dual) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import step
+from .jit import jit, step
 from .problem import Loss
 
 SOURCE, TARGET, NEXT = 0, 1, 2
@@ -72,6 +72,67 @@ def add_mass(flow: Flow, token: int, source: int, target: int, amount: float) ->
             links[previous, NEXT] = links[edge, NEXT]
         links[edge, NEXT] = spare[0]
         spare[0], spare[1] = edge, spare[1] + 1
+
+
+@jit
+def prune(flow: Flow) -> None:
+    """Remove the edges that have no mass."""
+    for token in range(len(flow.heads)):
+        edge = flow.heads[token]
+        while edge != END:
+            following = flow.links[edge, NEXT]
+            if flow.mass[edge] == 0.0:
+                add_mass(flow, token, flow.links[edge, SOURCE], flow.links[edge, TARGET], 0.0)
+            edge = following
+
+
+def mix_flows(loss: Loss, flows: list[Flow], shares: list[float]) -> Flow:
+    """Return the mixture of some flows in which the truth has whatever share is left."""
+    mixed = true_flow(loss)
+    if not flows:
+        return mixed
+    mixed.mass[:] = np.rint(max(1 - sum(shares), 0.0) / QUANTUM) * QUANTUM
+    for flow, share in zip(flows, shares, strict=True):
+        mixed = reserve(mixed, len(flow.mass) - flow.spare[1])
+        _pour(mixed, share, flow)
+    _conserve(loss, mixed, np.zeros((3, loss.n_labels + 1)))
+    prune(mixed)
+    return mixed
+
+
+@jit
+def _pour(flow: Flow, share: float, other: Flow) -> None:
+    """Add a share of another flow. Rounding up keeps all its edges, so no path is cut."""
+    for token in range(len(other.heads)):
+        edge = other.heads[token]
+        while edge != END:
+            amount = np.ceil(share * other.mass[edge] / QUANTUM) * QUANTUM
+            add_mass(flow, token, other.links[edge, SOURCE], other.links[edge, TARGET], amount)
+            edge = other.links[edge, NEXT]
+
+
+@jit
+def _conserve(loss: Loss, flow: Flow, zeros: np.ndarray) -> None:
+    """Undo rounding: deal what reaches each state among the edges that leave it, in proportion."""
+    held, arriving, claimed = zeros[0], zeros[1], zeros[2]
+    for i in range(len(loss.weights)):
+        for token in range(loss.starts[i], loss.starts[i + 1]):
+            for state in range(len(held)):
+                held[state] = arriving[state] if token > loss.starts[i] else state == 0
+                arriving[state] = 0.0
+            edge = flow.heads[token]
+            while edge != END:
+                claimed[flow.links[edge, SOURCE]] += flow.mass[edge]
+                edge = flow.links[edge, NEXT]
+            edge = flow.heads[token]
+            while edge != END:
+                source, claim = flow.links[edge, SOURCE], flow.mass[edge]
+                if claim:
+                    part = np.rint(claim / claimed[source] * held[source] / QUANTUM) * QUANTUM
+                    claimed[source], held[source] = claimed[source] - claim, held[source] - part
+                    flow.mass[edge] = part
+                    arriving[flow.links[edge, TARGET]] += part
+                edge = flow.links[edge, NEXT]
 
 
 @step

@@ -21,6 +21,8 @@ class LinearModel:
     unequal damping would push the weights along directions that only λ pulls them back from.
     """
 
+    one_batch = True
+
     def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
         K, lengths = data.n_labels, np.diff(data.starts)
         self._height = transition_rows(data.starts, K)

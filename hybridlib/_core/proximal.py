@@ -54,12 +54,16 @@ class Damping:
     """The rule for ρ: hold (loss per token) · mean xᵀ(λ + M)⁻¹x at a limit.
 
     The first factor stands for the loss's curvature, so the product is about the number of passes
-    that a proximal problem needs. The hinge wants a lower limit than the log loss.
+    that a proximal problem needs.
     """
 
     def __init__(self, model: Model, objective: Objective) -> None:
         self.tokens = model.data.weights @ np.diff(model.data.starts)
-        self._lam, self._limit = objective.lam, 0.1 + 0.9 * objective.alpha
+        # The hinge wants a lower limit, unless passes over its cycles share the work.
+        self._lam, self._limit = (
+            objective.lam,
+            1 if model.one_batch else 0.1 + 0.9 * objective.alpha,
+        )
         if not np.isfinite(model.stiffness.sum()):
             raise ValueError("The features' squares overflow. Scale them or their weights down.")
         # Rows whose metrics are within a factor of 2 are pooled.

@@ -67,6 +67,25 @@ def scatter(rows: Rows, first: int, change: np.ndarray, table: np.ndarray) -> No
 
 
 @step
+def read_difference(rows: Rows, row: int, table: np.ndarray, up: int, down: int) -> float:
+    """Return one row's score for the label ``up``, less that for ``down``."""
+    result = 0.0
+    for j in range(rows.starts[row], rows.starts[row + 1]):
+        result += rows.values[j] * (table[rows.columns[j], up] - table[rows.columns[j], down])
+    return result
+
+
+@step
+def write_difference(
+    rows: Rows, row: int, table: np.ndarray, up: int, down: int, amount: float
+) -> None:
+    """Scatter one row's change of +amount for the label ``up``, and -amount for ``down``."""
+    for j in range(rows.starts[row], rows.starts[row + 1]):
+        table[rows.columns[j], up] += amount * rows.values[j]
+        table[rows.columns[j], down] -= amount * rows.values[j]
+
+
+@step
 def clear(table: np.ndarray) -> None:
     """Set a table to zero."""
     for t in range(len(table)):

@@ -13,7 +13,7 @@ from .inference import Trellis, make_trellis
 from .jit import step
 from .problem import Loss, longest, transition_rows
 from .simd import padded_zeros
-from .tables import Coupling, Rows, add, clear, gather, scatter
+from .tables import Coupling, add, clear, gather, read_difference, scatter, write_difference
 
 
 class Batch(NamedTuple):
@@ -108,23 +108,6 @@ def refresh(batch: Batch, visit: Visit, work: Workspace) -> None:
 
 
 @step
-def _read_difference(rows: Rows, row: int, table: np.ndarray, up: int, down: int) -> float:
-    result = 0.0
-    for j in range(rows.starts[row], rows.starts[row + 1]):
-        result += rows.values[j] * (table[rows.columns[j], up] - table[rows.columns[j], down])
-    return result
-
-
-@step
-def _write_difference(
-    rows: Rows, row: int, table: np.ndarray, up: int, down: int, amount: float
-) -> None:
-    for j in range(rows.starts[row], rows.starts[row + 1]):
-        table[rows.columns[j], up] += amount * rows.values[j]
-        table[rows.columns[j], down] -= amount * rows.values[j]
-
-
-@step
 def next_run(up: np.ndarray, down: np.ndarray, start: int, length: int) -> tuple[int, int]:
     """Return the next maximal run of positions where two paths differ. It is empty at the end."""
     while start < length and up[start] == down[start]:
@@ -147,11 +130,11 @@ def probe_run(
     up, down, edges = work.paths[UP], work.paths[DOWN], min(stop + 1, visit.length)
     gain, rate = 0.0, 0.0
     for t in range(start, stop):
-        _write_difference(write, visit.row + t, work.probe, up[t], down[t], 1.0)
+        write_difference(write, visit.row + t, work.probe, up[t], down[t], 1.0)
     for t in range(start, stop):
         gain += work.initial[t, up[t]] - work.initial[t, down[t]]
-        gain += _read_difference(read, visit.row + t, work.slots, up[t], down[t])
-        rate += _read_difference(read, visit.row + t, work.probe, up[t], down[t])
+        gain += read_difference(read, visit.row + t, work.slots, up[t], down[t])
+        rate += read_difference(read, visit.row + t, work.probe, up[t], down[t])
     for t in range(start, stop):
         for j in range(write.starts[visit.row + t], write.starts[visit.row + t + 1]):
             work.probe[write.columns[j], up[t]] = work.probe[write.columns[j], down[t]] = 0.0
@@ -176,7 +159,7 @@ def shift_run(
         if up[t] != down[t]:
             work.change[t, up[t]] -= amount
             work.change[t, down[t]] += amount
-            _write_difference(
+            write_difference(
                 batch.to_slots.write, visit.row + t, work.slots, down[t], up[t], amount
             )
     for t in range(max(start, 1), min(stop + 1, visit.length)):
