@@ -18,7 +18,6 @@ from .visit import DOWN, UP, Batch, Visit, Workspace, probe_run
 # The columns of a rung. The first three come in pairs, for the UP and the DOWN path.
 _EDGE, _LABEL, _BEFORE, _ROW = 0, 2, 4, 6
 _MEAN_RUNGS = 16  # Cycles beyond this budget wait for another pass.
-_OVERSHOOT = 1.5  # Any multiple of the best shift that is below 2 still raises D.
 _BUSY_SHARE, _BUSY_PASSES = 0.25, 3  # After each pass, the cycles that moved most get a few more.
 
 
@@ -150,7 +149,7 @@ def _circulate(flow: Flow, batch: Batch, cycles: _Cycles, order: np.ndarray) -> 
                 gain += A[rungs[r, _BEFORE + UP], up] - A[rungs[r, _BEFORE + DOWN], down]
             least = max(least, -flow.mass[rungs[r, _EDGE + UP]])
             most = min(most, flow.mass[rungs[r, _EDGE + DOWN]])
-        mass = np.rint(max(least, min(most, _OVERSHOOT * gain / rate)) / QUANTUM) * QUANTUM
+        mass = np.rint(max(least, min(most, gain / rate)) / QUANTUM) * QUANTUM
         cycles.moves[n] = abs(mass * rate)
         if not mass * gain > 0:
             continue
