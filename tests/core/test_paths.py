@@ -1,0 +1,86 @@
+"""Blended starts and passes over cycles must keep the dual feasible, and save passes."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from test_solvers import small_problem
+
+from hybridlib import HybridTagger, reference
+from hybridlib._core import ascent
+from hybridlib._core.flow import END, NEXT, SOURCE, TARGET
+from hybridlib.selection import hybrid_path
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+def along_a_path(estimator, X, y, alphas, lams, look):
+    """Return what ``look`` says of each fit to all the data."""
+    everything = [(np.arange(len(y)),) * 2]
+    path = hybrid_path(estimator, X, y, alphas, lams, everything, scoring=lambda m, *_: look(m))
+    return path.scores[..., 0]
+
+
+def noisy_words():
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=(150, 8))
+    X = [[[f"{j}={8 * k + rng.integers(30)}" for j in range(5)] for k in row] for row in y]
+    return X, y.tolist()
+
+
+@pytest.mark.parametrize("solver", ["block", "smo", "lbfgs"])
+@pytest.mark.parametrize("cost", ["single", "hamming", "zero_one"])
+@pytest.mark.parametrize(("kernel", "scale"), [("linear", 1), ("linear", 20), ("rbf", 1)])
+def test_every_pass_on_a_path_brackets_cvxpy(kernel, scale, cost, solver):
+    def brackets(fit):
+        optimum = reference.solve(fit, X, y).objective
+        primal, dual, _ = fit.history_.T
+        return all(dual <= optimum * (1 + 1e-7)) and all(primal >= optimum * (1 - 1e-7))
+
+    estimator, X, y, _ = small_problem(cost, scale=scale)
+    estimator.set_params(kernel=kernel, solver=solver, tol=1e-4, max_iter=20_000)
+    alphas = [1] if solver == "lbfgs" else [0, 0.3, 0.6, 1]
+    assert along_a_path(estimator, X, y, alphas, [0.3, 1, 3], brackets).all()
+
+
+@pytest.mark.parametrize("cost", ["hamming", "zero_one"])
+def test_a_blended_and_rebalanced_flow_loses_no_mass(cost, monkeypatch):
+    def checked(loss, flow, *rest):
+        rebalance(loss, flow, *rest)
+        for token, edge in enumerate(flow.heads):
+            leaving, arriving = np.zeros((2, loss.n_labels + 1))
+            while edge != END:
+                assert flow.mass[edge] > 0
+                leaving[flow.links[edge, SOURCE]] += flow.mass[edge]
+                arriving[flow.links[edge, TARGET]] += flow.mass[edge]
+                edge = flow.links[edge, NEXT]
+            assert arriving.sum() == 1
+            assert token in loss.starts or np.array_equal(leaving, arrivals[-1])
+            arrivals.append(arriving)
+
+    arrivals, rebalance = [], ascent.rebalance
+    monkeypatch.setattr(ascent, "rebalance", checked)
+    X, y = noisy_words()
+    along_a_path(HybridTagger(cost=cost), X[:20], y[:20], [0, 0.3, 0.7], [1, 3], lambda _: 0)
+    assert np.count_nonzero(arrivals, axis=1).max() > 2
+
+
+def test_cycles_save_the_hinge_most_of_its_passes(monkeypatch):
+    tagger, data = HybridTagger(0), noisy_words()
+    with_cycles = clone(tagger).fit(*data)
+    monkeypatch.setattr(ascent, "_HINGE_CYCLES", 0)
+    without = tagger.fit(*data)
+    assert with_cycles.objective_ == pytest.approx(without.objective_, rel=1e-3)
+    assert with_cycles.n_iter_ < without.n_iter_ / 2
+
+
+def test_a_path_takes_fewer_passes_than_separate_fits():
+    (X, y), alphas, lams = noisy_words(), [0, 0.25, 0.5, 0.75, 1], [1, 3, 10]
+    passes = along_a_path(HybridTagger(), X, y, alphas, lams, lambda fit: fit.n_iter_)
+    separate = [HybridTagger(alpha, lam).fit(X, y).n_iter_ for alpha in alphas for lam in lams]
+    assert passes.sum() < 0.8 * sum(separate)
+
+
+def test_a_path_with_one_label_and_repeated_settings():
+    X, y = [[["a"], ["b"]]] * 2, [["O", "O"]] * 2
+    objectives = along_a_path(HybridTagger(), X, y, [0, 1, 1, 0.5], [1, 1], lambda m: m.objective_)
+    assert not objectives.any()
