@@ -69,9 +69,9 @@ def scatter(rows: Rows, first: int, change: np.ndarray, table: np.ndarray) -> No
 @step
 def read_difference(rows: Rows, row: int, table: np.ndarray, up: int, down: int) -> float:
     """Return one row's score for the label ``up``, less that for ``down``."""
-    result = 0.0
-    for j in range(rows.starts[row], rows.starts[row + 1]):
-        result += rows.values[j] * (table[rows.columns[j], up] - table[rows.columns[j], down])
+    result, a, b = 0.0, np.uintp(up), np.uintp(down)
+    for j in range(np.uintp(rows.starts[row]), np.uintp(rows.starts[row + 1])):
+        result += rows.values[j] * (table[rows.columns[j], a] - table[rows.columns[j], b])
     return result
 
 
@@ -80,9 +80,10 @@ def write_difference(
     rows: Rows, row: int, table: np.ndarray, up: int, down: int, amount: float
 ) -> None:
     """Scatter one row's change of +amount for the label ``up``, and -amount for ``down``."""
-    for j in range(rows.starts[row], rows.starts[row + 1]):
-        table[rows.columns[j], up] += amount * rows.values[j]
-        table[rows.columns[j], down] -= amount * rows.values[j]
+    for j in range(np.uintp(rows.starts[row]), np.uintp(rows.starts[row + 1])):
+        column, change = rows.columns[j], amount * rows.values[j]
+        table[column, np.uintp(up)] += change
+        table[column, np.uintp(down)] -= change
 
 
 @step
