@@ -16,8 +16,6 @@ from .simd import padded_zeros
 from .threads import THREADS, in_parallel
 from .visit import make_workspace
 
-_HINGE_CYCLES, _HYBRID_CYCLES = 10, 3  # passes over the cycles after each sweep
-
 
 def ascend(
     pairwise: bool, loss: Loss, dual: Dual, iterate: Iterate, monitor: Monitor, seed: int
@@ -38,11 +36,7 @@ def ascend(
                     dual = dual._replace(flow=flow)
                 sweep(loss, dual, batch, span.start, span.stop, work, rounds)
         if loss.alpha < 1 and model.one_batch:
-            batch = next(model.batches(rng.permutation(len(lengths)), iterate.table, 1))
-            calls = list(short_calls(model.effort[batch.examples], K))
-            rebalance(
-                loss, dual.flow, batch, calls, work, _HYBRID_CYCLES if loss.alpha else _HINGE_CYCLES
-            )
+            rebalance(loss, dual.flow, model, iterate.table, rng, work)
         losses, gaps = gauge.measure(dual, iterate.table)
         iterate.account(losses.sum(), gaps.sum())
         if loss.alpha == 0 and (stretch := _stretch(iterate, losses, loss.weights)) > 1:

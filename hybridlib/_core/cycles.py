@@ -1,4 +1,4 @@
-"""Cheap passes for the hinge, which move mass only among the labellings that q already uses.
+"""Cheap steps for the hinge, which move mass only among the labellings that q already uses.
 
 Most of the hinge's passes would go into balancing labellings that were found early, which needs no
 inference. Where two paths of a flow part and meet again they form a *cycle*, with one *rung* for
@@ -11,14 +11,16 @@ import numpy as np
 
 from .flow import END, NEXT, QUANTUM, SOURCE, TARGET, Flow, cost_of, label_of, prune
 from .jit import jit, step
-from .problem import Loss
+from .model import Model
+from .problem import Loss, short_calls
 from .tables import read_difference, write_difference
 from .visit import DOWN, UP, Batch, Visit, Workspace, probe_run
 
 # The columns of a rung. The first three come in pairs, for the UP and the DOWN path.
 _EDGE, _LABEL, _BEFORE, _ROW = 0, 2, 4, 6
 _MEAN_RUNGS = 16  # Cycles beyond this budget wait for another pass.
-_BUSY_SHARE, _BUSY_PASSES = 0.25, 3  # After each pass, the cycles that moved most get a few more.
+_HINGE_LAPS, _HYBRID_LAPS = 10, 3  # the times to go through all the cycles
+_BUSY_SHARE, _BUSY_LAPS = 0.25, 3  # After each lap, the cycles that moved most get a few more.
 
 
 class _Cycles(NamedTuple):
@@ -30,9 +32,17 @@ class _Cycles(NamedTuple):
 
 
 def rebalance(
-    loss: Loss, flow: Flow, batch: Batch, calls: list[slice], work: Workspace, passes: int
+    loss: Loss,
+    flow: Flow,
+    model: Model,
+    table: np.ndarray,
+    rng: np.random.Generator,
+    work: Workspace,
 ) -> None:
-    """Raise D over the cycles of a batch, whose examples ``calls`` cuts into short stretches."""
+    """Raise D over the cycles of a model that has all its examples in one batch."""
+    # In the order of the data, where neighbours are alike, the hinge needs twice the passes.
+    (batch,) = model.batches(rng.permutation(len(loss.weights)), table, 1)
+    calls = list(short_calls(model.effort[batch.examples], loss.n_labels))
     # Each token needs one edge, and every further edge closes one cycle at most.
     n = len(flow.mass) - flow.spare[1] - len(flow.heads)
     rungs = np.empty((_MEAN_RUNGS * n, _ROW + 1), np.int32)
@@ -41,12 +51,13 @@ def rebalance(
     for span in calls:
         _find(loss, flow, batch, span.start, span.stop, work, cycles)
     everything = np.arange(cycles.found[0])
-    for _ in range(passes if len(everything) else 0):
+    laps = _HYBRID_LAPS if loss.alpha else _HINGE_LAPS
+    for _ in range(laps if len(everything) else 0):
         for part in np.array_split(everything, len(calls)):
             _circulate(flow, batch, cycles, part)
         moves = cycles.moves[: len(everything)]
         busy = np.flatnonzero(moves > np.quantile(moves, 1 - _BUSY_SHARE))
-        for _ in range(_BUSY_PASSES):
+        for _ in range(_BUSY_LAPS):
             _circulate(flow, batch, cycles, busy)
     prune(flow)
 

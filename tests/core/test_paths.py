@@ -67,7 +67,7 @@ def test_a_blended_and_rebalanced_flow_loses_no_mass(cost, monkeypatch):
 def test_cycles_save_the_hinge_most_of_its_passes(monkeypatch):
     tagger, data = HybridTagger(0), noisy_words()
     with_cycles = clone(tagger).fit(*data)
-    monkeypatch.setattr(ascent, "_HINGE_CYCLES", 0)
+    monkeypatch.setattr(ascent, "rebalance", lambda *_: None)
     without = tagger.fit(*data)
     assert with_cycles.objective_ == pytest.approx(without.objective_, rel=1e-3)
     assert with_cycles.n_iter_ < without.n_iter_ / 2
