@@ -1,4 +1,3 @@
-import doctest
 from fractions import Fraction
 
 import cvxpy as cp
@@ -7,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
-from hybridlib import consistency
 from hybridlib.consistency import is_consistent, minimizer, threshold
 
 rng = np.random.default_rng(0)
@@ -132,8 +130,3 @@ def test_a_bad_alpha_is_refused(function, alpha):
 
 def test_truth_values_stand_for_the_ends_of_alpha():
     assert [is_consistent([0.4, 0.3, 0.3], alpha) for alpha in (False, True)] == [False, True]
-
-
-def test_docstring_examples():
-    result = doctest.testmod(consistency)
-    assert result.attempted and not result.failed

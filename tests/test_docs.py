@@ -1,5 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
+import importlib
 import re
 import textwrap
 from pathlib import Path
@@ -31,6 +33,15 @@ def test_examples_run(page, tmp_path, monkeypatch):
         pytest.skip(f"the rest of {page} needs real data. {str(error).splitlines()[0]}")
     finally:
         plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [path.stem for path in sorted(ROOT.glob("hybridlib/*.py")) if b">>>" in path.read_bytes()],
+)
+def test_docstring_examples_run(name):
+    result = doctest.testmod(importlib.import_module(f"hybridlib.{name}"))
+    assert result.attempted and not result.failed
 
 
 @pytest.mark.parametrize("page", PAGES)
