@@ -63,7 +63,8 @@ def hybrid_path(
 
     The scores are `GridSearchCV`'s, within the estimator's `tol`. Each fold encodes its features
     and prepares its kernel once, from its own training part, and each fit starts from the best
-    blend of the dual solutions before it.
+    blend of the dual solutions before it. A job holds ten of those, or as few as three if they
+    would take more than 512 MB.
 
     Parameters
     ----------
@@ -168,8 +169,8 @@ def _score_fold(
 
 def _route(alphas: np.ndarray, lams: np.ndarray) -> list[tuple[int, int]]:
     """Go down the lams. For each, take the extreme alphas first, as the rest blend from them."""
-    *lower, highest = np.argsort(alphas).tolist()
-    return [(i, j) for j in np.argsort(-lams).tolist() for i in (highest, *lower)]
+    order = np.roll(np.argsort(alphas), 1).tolist()  # the highest, the lowest, and then upwards
+    return [(i, j) for j in np.argsort(-lams).tolist() for i in order]
 
 
 def _walk(

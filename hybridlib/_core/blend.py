@@ -19,7 +19,8 @@ from .dual import Dual, mix_duals
 from .model import Model
 from .problem import Loss
 
-_MOST_KEPT = 10
+# Ten solutions span two values of λ on a usual grid. Fewer are kept if they are large.
+_MOST_KEPT, _MOST_BYTES = 10, 2**29
 
 
 class Start(NamedTuple):
@@ -45,37 +46,47 @@ class Trail:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.solved: list[Solved] = []
+        self._solved: list[Solved] = []
         self._gram = np.zeros((0, 0))
 
     def add(self, solved: Solved) -> None:
-        """Remember a solution, and forget the oldest if need be."""
-        self.solved = [*self.solved, solved][-_MOST_KEPT:]
-        n, ones = len(self.solved), np.ones(len(solved.table))
-        gram, first = np.empty((n, n)), len(self._gram) + 1 - n
-        gram[:-1, :-1] = self._gram[first:, first:]
-        for k, other in enumerate(self.solved):
-            gram[k, -1] = gram[-1, k] = self._model.inner(other.table, solved.table, ones)
-        self._gram = gram
+        """Remember a solution, and forget others if need be."""
+        ones = np.ones(len(solved.table))
+        self._solved.append(solved)
+        self._gram = np.pad(self._gram, (0, 1))
+        self._gram[-1] = self._gram[:, -1] = [
+            self._model.inner(other.table, solved.table, ones) for other in self._solved
+        ]
+        arrays = (*solved.dual[:4], *solved.dual.flow) if solved.dual else ()
+        size = solved.table.nbytes + sum(array.nbytes for array in arrays)
+        while len(self._solved) > np.clip(_MOST_BYTES // max(size, 1), 3, _MOST_KEPT):
+            self._forget()
+
+    def _forget(self) -> None:
+        """Drop the oldest, but keep the latest at each end of α: the next there needs it."""
+        latest = {solved.alpha: k for k, solved in enumerate(self._solved)}
+        k = min({0, 1, 2} - {latest[min(latest)], latest[max(latest)]})
+        del self._solved[k]
+        self._gram = np.delete(np.delete(self._gram, k, 0), k, 1)
 
     def start(self, loss: Loss, lam: float, pairwise: bool) -> Start | None:
         """Return the best blend for a new setting. A primal solver gets the latest weights."""
-        if not self.solved:
+        if not self._solved:
             return None
-        duals, latest = [s.dual for s in self.solved if s.dual], self.solved[-1]
+        duals, latest = [s.dual for s in self._solved if s.dual], self._solved[-1]
         if not duals:
             return Start(None, latest.table.copy(), latest.objective)
-        alphas, lams, objectives = np.array([s[:3] for s in self.solved]).T
+        alphas, lams, objectives = np.array([s[:3] for s in self._solved]).T
         linear = objectives + lams / 2 * self._gram.diagonal()
         quadratic = self._gram * np.outer(lams, lams) / lam
         uses, room = np.array([alphas, 1 - alphas]), np.array([loss.alpha, 1 - loss.alpha])
         shares = _maximise(linear, quadratic, uses, room)
         p, q = shares * uses / np.where(room, room, 1.0)[:, None]
-        table = np.zeros_like(latest.table)
-        for k in np.flatnonzero(shares):
-            table += shares[k] * lams[k] / lam * self.solved[k].table
-        bound = linear @ shares - shares @ quadratic @ shares / 2
-        return Start(mix_duals(loss, pairwise, duals, p, q), table, bound)
+        # The blend's own weights grow as 1/λ wherever it is inexact, so an average is safer.
+        pull = shares * lams if shares.any() else np.eye(len(lams))[-1]
+        table = sum(pull[k] / pull.sum() * self._solved[k].table for k in np.flatnonzero(pull))
+        dual = mix_duals(loss, pairwise, duals, p, q)
+        return Start(dual, np.asarray(table), float(np.average(objectives, weights=pull)))
 
 
 def _maximise(b: np.ndarray, Q: np.ndarray, uses: np.ndarray, room: np.ndarray) -> np.ndarray:
@@ -95,5 +106,6 @@ def _maximise(b: np.ndarray, Q: np.ndarray, uses: np.ndarray, room: np.ndarray) 
         constraints=LinearConstraint(uses * units, ub=room),
         options={"ftol": 1e-10},
     ).x
-    shares = np.where(x > 1e-6, x * units, 0.0)
+    # The last digits depend on BLAS's number of threads, and the scores must not.
+    shares = np.fmax(x.round(6), 0.0) * units
     return shares / np.fmax.reduce(uses @ shares / room, initial=1.0)

@@ -27,7 +27,9 @@ class _Cycles(NamedTuple):
     found: np.ndarray  # how many there are so far
     starts: np.ndarray  # each one's first rung
     rungs: np.ndarray
-    terms: np.ndarray  # Δ(up) - Δ(down), the fall in gain per unit of mass, and cᵢ (1-α)
+    costs: np.ndarray  # Δ(up) - Δ(down)
+    rates: np.ndarray  # the fall in gain per unit of mass
+    weights: np.ndarray  # cᵢ (1-α)
     moves: np.ndarray  # how far each one's last shift moved its gain
 
 
@@ -47,7 +49,7 @@ def rebalance(
     n = len(flow.mass) - flow.spare[1] - len(flow.heads)
     rungs = np.empty((_MEAN_RUNGS * n, _ROW + 1), np.int32)
     starts = np.zeros(n + 1, np.int64)
-    cycles = _Cycles(np.zeros(1, np.int64), starts, rungs, np.empty((n, 3)), np.zeros(n))
+    cycles = _Cycles(np.zeros(1, np.int64), starts, rungs, *np.zeros((4, n)))
     for span in calls:
         _find(loss, flow, batch, span.start, span.stop, work, cycles)
     everything = np.arange(cycles.found[0])
@@ -135,7 +137,7 @@ def _add(
             stop = last + (work.paths[UP, last] != work.paths[DOWN, last])
             weight = loss.weights[visit.example] * (1 - loss.alpha)
             rate = weight * probe_run(batch, visit, work, t, stop)[1]
-            cycles.terms[n, 0], cycles.terms[n, 1], cycles.terms[n, 2] = cost, rate, weight
+            cycles.costs[n], cycles.rates[n], cycles.weights[n] = cost, rate, weight
             cycles.starts[n + 1], cycles.found[0] = size + 1, n + 1
             return True
         up, down = (
@@ -150,7 +152,7 @@ def _circulate(flow: Flow, batch: Batch, cycles: _Cycles, order: np.ndarray) -> 
     """Shift mass round each cycle in turn, in whichever direction raises D."""
     (read, write), A, rungs = batch.to_table, batch.transitions, cycles.rungs
     for n in order:
-        gain, rate, weight = cycles.terms[n, 0], cycles.terms[n, 1], cycles.terms[n, 2]
+        gain, rate, weight = cycles.costs[n], cycles.rates[n], cycles.weights[n]
         least, most = -1.0, 1.0
         for r in range(cycles.starts[n], cycles.starts[n + 1]):
             up, down = rungs[r, _LABEL + UP], rungs[r, _LABEL + DOWN]

@@ -67,7 +67,7 @@ def mix_duals(loss: Loss, pairwise: bool, duals: list[Dual], p: np.ndarray, q: n
         part *= max(1 - p.sum(), 0.0)
         for k in np.flatnonzero(p):
             part += p[k] * others[k]
-    mixed.log_pairs[:] += np.log(max(1 - p.sum(), 1e-300))
+    mixed.log_pairs[:] += np.log(max(1 - p.sum(), 1e-300))  # SMO needs finite logarithms.
     for k in np.flatnonzero(p):
         np.logaddexp(mixed.log_pairs, np.log(p[k]) + duals[k].log_pairs, out=mixed.log_pairs)
     used = np.flatnonzero(q)
@@ -81,6 +81,7 @@ def _place_on_truth(loss: Loss, dual: Dual) -> None:
     dual.nodes[tokens, loss.y] = 1.0
     np.add.at(dual.edges, (example[later], loss.y[later - 1], loss.y[later]), 1.0)
     if len(dual.log_pairs):
+        # An edge has a trace for each wrong end. A sequence starts from row 0.
         dual.log_pairs[:] = 2 * _LOG_TRACE
         dual.log_pairs[tokens, :, loss.y] -= _LOG_TRACE
         dual.log_pairs[later, loss.y[later - 1]] -= _LOG_TRACE

@@ -112,9 +112,9 @@ def _pour(flow: Flow, share: float, other: Flow) -> None:
 
 
 @jit
-def _conserve(loss: Loss, flow: Flow, zeros: np.ndarray) -> None:
+def _conserve(loss: Loss, flow: Flow, totals: np.ndarray) -> None:
     """Undo rounding: deal what reaches each state among the edges that leave it, in proportion."""
-    held, arriving, claimed = zeros[0], zeros[1], zeros[2]
+    held, arriving, claimed = totals[0], totals[1], totals[2]
     for i in range(len(loss.weights)):
         for token in range(loss.starts[i], loss.starts[i + 1]):
             for state in range(len(held)):

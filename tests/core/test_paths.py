@@ -1,12 +1,15 @@
 """Blended starts and passes over cycles must keep the dual feasible, and save passes."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import make_classification
 from test_solvers import small_problem
 
-from hybridlib import HybridTagger, reference
-from hybridlib._core import ascent
+from hybridlib import HybridClassifier, HybridTagger, reference
+from hybridlib._core import ascent, blend
 from hybridlib._core.flow import END, NEXT, SOURCE, TARGET
 from hybridlib.selection import hybrid_path
 
@@ -78,6 +81,37 @@ def test_a_path_takes_fewer_passes_than_separate_fits():
     passes = along_a_path(HybridTagger(), X, y, alphas, lams, lambda fit: fit.n_iter_)
     separate = [HybridTagger(alpha, lam).fit(X, y).n_iter_ for alpha in alphas for lam in lams]
     assert passes.sum() < 0.8 * sum(separate)
+
+
+def test_a_wide_grid_on_unscaled_data_takes_fewer_passes_too():
+    X, y = make_classification(200, 6, n_informative=4, n_classes=3, flip_y=0.2, random_state=0)
+    X, alphas, lams = 1000 * X, [0, 0.5, 1], [1e-8, 1e-4, 1]
+    passes = along_a_path(HybridClassifier(), X, y, alphas, lams, lambda fit: fit.n_iter_)
+    separate = [HybridClassifier(alpha, lam).fit(X, y).n_iter_ for alpha in alphas for lam in lams]
+    assert passes.sum() < sum(separate)
+
+
+def test_the_ends_of_many_alphas_keep_their_neighbours():
+    (X, y), alphas = noisy_words(), np.linspace(0, 1, 13)
+    passes = along_a_path(HybridTagger(), X, y, alphas, [1, 0.9999], lambda fit: fit.n_iter_)
+    assert (passes[[0, -1], 1] < passes[[0, -1], 0] / 2).all()
+
+
+def test_a_path_holds_few_solutions_if_they_are_large(monkeypatch):
+    def held():
+        tracemalloc.start()
+        sizes = along_a_path(HybridTagger(), X, y, [1], range(1, 13), in_use)
+        tracemalloc.stop()
+        return sizes.max()
+
+    def in_use(_):
+        return tracemalloc.get_traced_memory()[0]
+
+    X, y = noisy_words()
+    held()  # Compiling allocates too.
+    ten = held()
+    monkeypatch.setattr(blend, "_MOST_BYTES", 1)
+    assert held() < 0.7 * ten
 
 
 def test_a_path_with_one_label_and_repeated_settings():
