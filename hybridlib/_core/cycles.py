@@ -30,7 +30,7 @@ class _Cycles(NamedTuple):
     costs: np.ndarray  # Δ(up) - Δ(down)
     rates: np.ndarray  # the fall in gain per unit of mass
     weights: np.ndarray  # cᵢ (1-α)
-    moves: np.ndarray  # how far each one's last shift moved its gain
+    moves: np.ndarray  # how far each one's last shift moved its gain, per rung
 
 
 def rebalance(
@@ -163,7 +163,7 @@ def _circulate(flow: Flow, batch: Batch, cycles: _Cycles, order: np.ndarray) -> 
             least = max(least, -flow.mass[rungs[r, _EDGE + UP]])
             most = min(most, flow.mass[rungs[r, _EDGE + DOWN]])
         mass = np.rint(max(least, min(most, gain / rate)) / QUANTUM) * QUANTUM
-        cycles.moves[n] = abs(mass * rate)
+        cycles.moves[n] = abs(mass * rate) / (cycles.starts[n + 1] - cycles.starts[n])
         if not mass * gain > 0:
             continue
         amount = weight * mass

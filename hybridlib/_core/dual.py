@@ -67,11 +67,30 @@ def mix_duals(loss: Loss, pairwise: bool, duals: list[Dual], p: np.ndarray, q: n
         part *= max(1 - p.sum(), 0.0)
         for k in np.flatnonzero(p):
             part += p[k] * others[k]
+    if p.any():
+        parts = sum(p[k] * _token_entropies(duals[k].nodes) for k in np.flatnonzero(p))
+        mixed.entropy[:] += _entropy_of_mixing(loss.starts, _token_entropies(mixed.nodes) - parts)
     mixed.log_pairs[:] += np.log(max(1 - p.sum(), 1e-300))  # SMO needs finite logarithms.
     for k in np.flatnonzero(p):
         np.logaddexp(mixed.log_pairs, np.log(p[k]) + duals[k].log_pairs, out=mixed.log_pairs)
     used = np.flatnonzero(q)
     return mixed._replace(flow=mix_flows(loss, [duals[k].flow for k in used], list(q[used])))
+
+
+def _token_entropies(nodes: np.ndarray) -> np.ndarray:
+    logs = np.log(nodes, out=np.zeros_like(nodes), where=nodes > 0)
+    return -np.einsum("tk,tk->t", nodes, logs)
+
+
+def _entropy_of_mixing(starts: np.ndarray, information: np.ndarray) -> np.ndarray:
+    """Return a lower bound on what each example's H(p) gains over the mean of its parts'.
+
+    With Z for the choice of a part, ``information`` is I(Yₜ; Z). The Markov chain with the mixed
+    marginals gains Σₜ I(Yₜ; Z | Yₜ₋₁), and each term is at least 0 and I(Yₜ; Z) - I(Yₜ₋₁; Z).
+    """
+    rises = np.diff(information, prepend=0.0)
+    rises[starts[:-1]] = information[starts[:-1]]
+    return np.add.reduceat(np.maximum(rises, 0.0), starts[:-1])
 
 
 def _place_on_truth(loss: Loss, dual: Dual) -> None:
