@@ -4,13 +4,16 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.stats import entropy
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from test_solvers import small_problem
 
 from hybridlib import HybridClassifier, HybridTagger, reference
-from hybridlib._core import ascent, blend
+from hybridlib._core import Objective, TrainingSet, ascent, blend
+from hybridlib._core.dual import mix_duals, start_dual
 from hybridlib._core.flow import END, NEXT, SOURCE, TARGET
+from hybridlib._core.problem import make_loss
 from hybridlib.selection import hybrid_path
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -43,6 +46,23 @@ def test_every_pass_on_a_path_brackets_cvxpy(kernel, scale, cost, solver):
     estimator.set_params(kernel=kernel, solver=solver, tol=1e-4, max_iter=20_000)
     alphas = [1] if solver == "lbfgs" else [0, 0.3, 0.6, 1]
     assert along_a_path(estimator, X, y, alphas, [0.3, 1, 3], brackets).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_mixture_claims_no_more_entropy_than_its_chain_has(seed):
+    rng, shares = np.random.default_rng(seed), np.array([0.5, 0.3])
+    data = TrainingSet(np.zeros((3, 1)), np.array([0, 3]), np.zeros(3, np.int32), np.ones(1), 2)
+    loss = make_loss(data, Objective(1.0, 1.0, "hamming"))
+    joints = rng.dirichlet(np.full(8, 0.2), 2).reshape(2, 2, 2, 2)
+    duals = [start_dual(loss, False, None) for _ in joints]
+    for dual, joint in zip(duals, joints, strict=True):
+        dual.nodes[:, :2] = [joint.sum(axis) for axis in [(1, 2), (0, 2), (0, 1)]]
+        dual.entropy[0] = entropy(joint, axis=None)
+    mixed = np.tensordot(shares, joints, 1)
+    mixed[0, 0, 0] += 1 - shares.sum()
+    chain = mixed.sum(2)[:, :, None] * mixed.sum(0) / mixed.sum((0, 2))[:, None]
+    (claimed,) = mix_duals(loss, False, duals, shares, np.zeros(2)).entropy
+    assert shares @ [dual.entropy[0] for dual in duals] < claimed <= entropy(chain, axis=None)
 
 
 @pytest.mark.parametrize("cost", ["hamming", "zero_one"])
