@@ -18,6 +18,7 @@ from scipy.optimize import LinearConstraint, minimize
 from .dual import Dual, mix_duals
 from .model import Model
 from .problem import Loss
+from .tables import move_rows
 
 # Ten solutions span two values of λ on a usual grid. Fewer are kept if they are large.
 _MOST_KEPT, _MOST_BYTES = 10, 2**29
@@ -84,9 +85,26 @@ class Trail:
         p, q = shares * uses / np.where(room, room, 1.0)[:, None]
         # The blend's own weights grow as 1/λ wherever it is inexact, so an average is safer.
         pull = shares * lams if shares.any() else np.eye(len(lams))[-1]
-        table = sum(pull[k] / pull.sum() * self._solved[k].table for k in np.flatnonzero(pull))
-        dual = mix_duals(loss, pairwise, duals, p, q)
-        return Start(dual, np.asarray(table), float(np.average(objectives, weights=pull)))
+        pull /= pull.sum()
+        objective = float(pull @ objectives)
+        if loss.alpha == 1 and np.count_nonzero(alphas == 1) > 1:
+            pull = _extrapolate(lams, np.flatnonzero(alphas == 1), lam)
+        table = np.zeros_like(latest.table)
+        for k in np.flatnonzero(pull):
+            move_rows(table, np.full(len(table), pull[k]), self._solved[k].table)
+        return Start(mix_duals(loss, pairwise, duals, p, q), table, objective)
+
+
+def _extrapolate(lams: np.ndarray, among: np.ndarray, lam: float) -> np.ndarray:
+    """Return factors that carry the last two solutions on in log λ, by one step at most.
+
+    The log loss's weights are close to linear in log λ.
+    """
+    *_, older, newer = among
+    ahead = np.fmin(np.log(lam / lams[newer]) / np.log(lams[newer] / lams[older]), 1.0).clip(0)
+    factors = np.zeros(len(lams))
+    factors[older], factors[newer] = -ahead, 1 + ahead
+    return factors
 
 
 def _maximise(b: np.ndarray, Q: np.ndarray, uses: np.ndarray, room: np.ndarray) -> np.ndarray:
