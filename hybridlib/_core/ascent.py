@@ -3,10 +3,11 @@
 import numpy as np
 
 from . import block, smo
-from .cycles import rebalance
+from .circulation import rebalance
 from .dual import Dual, residual
 from .flow import reserve
 from .inference import make_trellis
+from .linear_model import LinearModel
 from .model import Model
 from .monitor import Monitor
 from .objective import measure
@@ -35,8 +36,8 @@ def ascend(
                     flow = reserve(dual.flow, rounds * lengths[batch.examples[span]].sum())
                     dual = dual._replace(flow=flow)
                 sweep(loss, dual, batch, span.start, span.stop, work, rounds)
-        if loss.alpha < 1 and model.one_batch:
-            rebalance(loss, dual.flow, model, iterate.table, rng, work)
+        if loss.alpha < 1 and isinstance(model, LinearModel):
+            rebalance(loss, dual.flow, model, iterate.table, rng)
         losses, gaps = gauge.measure(dual, iterate.table)
         iterate.account(losses.sum(), gaps.sum())
         if loss.alpha == 0 and (stretch := _stretch(iterate, losses, loss.weights)) > 1:

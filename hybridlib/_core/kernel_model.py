@@ -29,8 +29,6 @@ class KernelModel:
     tokens that changed bring every score up to date, so a settled example costs next to nothing.
     """
 
-    one_batch = False
-
     def __init__(
         self, data: TrainingSet, kernel: Kernel, fit_intercept: bool, cache_size: float
     ) -> None:

@@ -21,8 +21,6 @@ class LinearModel:
     unequal damping would push the weights along directions that only λ pulls them back from.
     """
 
-    one_batch = True
-
     def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
         K, lengths = data.n_labels, np.diff(data.starts)
         self._height = transition_rows(data.starts, K)
@@ -50,6 +48,7 @@ class LinearModel:
         self._slots = make_rows(np.zeros(len(data.y) + 1), np.empty(size, np.int32), np.empty(size))
         self._n_slots = np.zeros(len(lengths), np.int64)
         self._write = self.read._replace(values=np.empty(len(self.read.values)))
+        self.steps = np.full(len(self.metric), np.nan)
 
     def to_table(self, weights: Weights) -> np.ndarray:
         rotated = self._features.rotate(weights.weights, weights.intercept)
@@ -83,7 +82,9 @@ class LinearModel:
         return table[:, : self.data.n_labels] / self._units(lam)
 
     def set_steps(self, steps: np.ndarray) -> None:
-        self._edge_step = steps[-1] if self._height else 0.0
+        if np.array_equal(steps, self.steps):  # So it is for most fits on a grid.
+            return
+        self.steps = steps
         scratch = np.full(self._width, -1), np.empty(self._sizes.max(), np.int64)
         _couple(
             self.read, self._starts, steps, *scratch, self._write.values, self._slots, self._n_slots
@@ -98,7 +99,7 @@ class LinearModel:
             to_slots=Coupling(self._slots, self._slots),
             table=table,
             transitions=table[self._width :],
-            edge_step=self._edge_step,
+            edge_step=self.steps[-1] if self._height else 0.0,
         )
 
 

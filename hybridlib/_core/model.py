@@ -34,7 +34,6 @@ class Model(Protocol):
     stiffness: np.ndarray  # for each row, its part of Σ cᵢ ‖x‖² over the tokens; see TOGETHER
     effort: np.ndarray  # for each example, the rows that scoring it touches
     max_slots: int
-    one_batch: bool  # whether a single batch holds all the examples
 
     def to_table(self, weights: Weights) -> np.ndarray:
         """Return a model's table."""

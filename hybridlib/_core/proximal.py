@@ -17,6 +17,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from .._memory import require_memory
+from .linear_model import LinearModel
 from .model import Model
 from .problem import Objective
 from .tables import move_rows
@@ -60,10 +61,8 @@ class Damping:
     def __init__(self, model: Model, objective: Objective) -> None:
         self.tokens = model.data.weights @ np.diff(model.data.starts)
         # The hinge wants a lower limit, unless passes over its cycles share the work.
-        self._lam, self._limit = (
-            objective.lam,
-            1 if model.one_batch else 0.1 + 0.9 * objective.alpha,
-        )
+        self._limit = 1 if isinstance(model, LinearModel) else 0.1 + 0.9 * objective.alpha
+        self._lam = objective.lam
         if not np.isfinite(model.stiffness.sum()):
             raise ValueError("The features' squares overflow. Scale them or their weights down.")
         # Rows whose metrics are within a factor of 2 are pooled.

@@ -10,7 +10,7 @@ from sklearn.datasets import make_classification
 from test_solvers import small_problem
 
 from hybridlib import HybridClassifier, HybridTagger, reference
-from hybridlib._core import Objective, TrainingSet, ascent, blend
+from hybridlib._core import Objective, TrainingSet, ascent, blend, circulation
 from hybridlib._core.dual import mix_duals, start_dual
 from hybridlib._core.flow import END, NEXT, SOURCE, TARGET
 from hybridlib._core.problem import make_loss
@@ -138,3 +138,15 @@ def test_a_path_with_one_label_and_repeated_settings():
     X, y = [[["a"], ["b"]]] * 2, [["O", "O"]] * 2
     objectives = along_a_path(HybridTagger(), X, y, [0, 1, 1, 0.5], [1, 1], lambda m: m.objective_)
     assert not objectives.any()
+
+
+@pytest.mark.parametrize("cost", ["hamming", "zero_one"])
+@pytest.mark.parametrize("terms_per_value", [0.1, 4])
+def test_cycles_in_many_calls_or_over_budget_reach_cvxpy(cost, terms_per_value, monkeypatch):
+    monkeypatch.setattr(circulation, "_TERMS_PER_CALL", 10)
+    monkeypatch.setattr(circulation, "_TERMS_PER_VALUE", terms_per_value)
+    tagger, *data = small_problem(cost, scale=20)
+    fit = tagger.set_params(alpha=0, tol=1e-6, max_iter=20_000).fit(*data)
+    optimum = reference.solve(fit, *data).objective
+    assert fit.objective_ == pytest.approx(optimum, rel=2e-6)
+    assert np.all(fit.history_[:, 1] <= optimum * (1 + 1e-7))
