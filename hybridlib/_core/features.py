@@ -31,7 +31,7 @@ class Features:
     """The features and the intercept's constant, with the full columns made orthogonal.
 
     A rotation leaves ‖w‖ alone, and lets one step size per column undo both their scales and their
-    correlations. The other columns stay sparse.
+    correlations. The other columns stay sparse, and those that only one token has are merged.
     """
 
     def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
@@ -44,20 +44,29 @@ class Features:
         block = np.column_stack([block, np.ones((n, int(fit_intercept)))])
         self._rotation = _principal_axes(block * np.sqrt(weights)[:, None])
         rest = sparse.csr_array(X[:, ~full] if full.any() else X)
+        merger = _merger(rest)
+        rest = rest @ merger
+        # With an empty row for each full column, it maps straight to the original features.
+        starts = np.append(0, np.cumsum(~full)).astype(merger.indptr.dtype)
+        self._merger = sparse.csr_array(
+            (merger.data, merger.indices, starts), shape=(len(full), merger.shape[1])
+        )
         self.rows = _side_by_side(block @ self._rotation, rest)
         self.width = self._rotation.shape[1] + rest.shape[1]
+        # How many of the original features each column stands for.
+        self.members = np.append(np.ones(self._rotation.shape[1]), np.bincount(merger.indices))
 
     def rotate(self, weights: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         """Return the weights of the rotated features."""
         block = np.vstack([weights[self._full], intercept[None][: int(self._fit_intercept)]])
-        return np.vstack([self._rotation.T @ block, weights[~self._full]])
+        return np.vstack([self._rotation.T @ block, self._merger.T @ weights])
 
     def restore(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights of the original features, and the intercept."""
         width = self._rotation.shape[1]
         block = self._rotation @ weights[:width]
-        result = np.empty((len(self._full), weights.shape[1]))
-        result[self._full], result[~self._full] = block[: self._full.sum()], weights[width:]
+        result = self._merger @ weights[width:]
+        result[self._full] = block[: self._full.sum()]
         return result, block[-1].copy() if self._fit_intercept else np.zeros(weights.shape[1])
 
 
@@ -67,6 +76,27 @@ def _principal_axes(block: np.ndarray) -> np.ndarray:
     if block.shape[1] > len(block):
         return linalg.svd(block, full_matrices=False)[2].T
     return np.linalg.eigh(block.T @ block)[1]
+
+
+def _merger(X: Any) -> Any:
+    """Return orthonormal columns that span the rows, with one for all of a token's own features.
+
+    Most features of text occur just once. The weights of those that share a token are always in
+    proportion to their values, so one weight can stand for them all.
+    """
+    counts = np.bincount(X.indices, minlength=X.shape[1])
+    entries = np.flatnonzero((counts == 1)[X.indices] & (X.data != 0))
+    own, x = X.indices[entries], X.data[entries]
+    tokens = np.searchsorted(X.indptr, entries, side="right")
+    firsts = np.flatnonzero(np.diff(tokens, prepend=0))
+    sizes = np.diff(firsts, append=len(own))
+    leaders, values = np.arange(X.shape[1]), np.ones(X.shape[1])
+    leaders[own] = own[firsts].repeat(sizes)
+    values[own] = x / np.hypot.reduceat(np.abs(x), firsts).repeat(sizes)
+    kept = leaders == np.arange(X.shape[1])
+    columns = (np.cumsum(kept) - 1)[leaders].astype(X.indices.dtype)
+    starts = np.arange(X.shape[1] + 1, dtype=X.indices.dtype)
+    return sparse.csr_array((values, columns, starts), shape=(X.shape[1], kept.sum()))
 
 
 def _side_by_side(block: np.ndarray, rest: Any) -> Rows:

@@ -40,6 +40,7 @@ class LinearModel:
         _measure_columns(self.read, self._starts, np.array(data.weights), columns)
         edges = data.weights @ (lengths - 1) / K
         columns[self._width :, :3] = edges, edges, data.weights @ (lengths - 1) ** 2 / K**2
+        columns[: self._width, 0] *= self._features.members
         self._energy = columns[:, 1].copy()
         self.stiffness = self._energy + TOGETHER * columns[:, 2]
         self.metric = self.stiffness / np.maximum(columns[:, 0], 1e-300)

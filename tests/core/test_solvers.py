@@ -255,3 +255,27 @@ def test_no_features_at_all():
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         fit = HybridTagger(1, fit_intercept=False).fit([[{}], [{}]], [["a"], ["b"]])
     assert fit.objective_ == pytest.approx(2 * np.log(2))
+
+
+@pytest.mark.parametrize("solver", ["block", "smo", "lbfgs"])
+@pytest.mark.parametrize("scale", [1, 30])
+def test_features_that_occur_once_get_their_own_weights(scale, solver):
+    _, X, y, weights = small_problem("single")
+    rng = np.random.default_rng(1)
+    once = np.zeros((20, 60))
+    once[rng.integers(15, size=60), np.arange(60)] = scale * rng.normal(size=60)
+    X = sparse.csr_array(np.hstack([once[:, :30], X, once[:, 30:], np.zeros((20, 1))]))
+    X.data[0] = 0.0
+    fit = HybridClassifier(1, 0.5, fit_intercept=False, solver=solver, tol=1e-9, max_iter=20_000)
+    peer = LogisticRegression(C=2, fit_intercept=False, solver="newton-cg", tol=1e-12)
+    assert_allclose(fit.fit(X, y, weights).coef_, peer.fit(X, y, weights).coef_, atol=2e-4)
+    assert fit.set_params(warm_start=True).fit(X, y, weights).n_iter_ <= 2
+
+
+@pytest.mark.parametrize("alpha", [0.5, 1])
+def test_documents_with_many_words_of_their_own_converge_quickly(alpha):
+    rng = np.random.default_rng(0)
+    y, words = rng.integers(3, size=400), rng.zipf(1.15, (400, 150))
+    columns = np.unique(words, return_inverse=True)[1].ravel()
+    X = sparse.csr_array((np.ones(words.size), (np.arange(400).repeat(150), columns)))
+    assert HybridClassifier(alpha).fit(X, y).n_iter_ < 60
