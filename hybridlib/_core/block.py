@@ -11,10 +11,11 @@ from .visit import Batch, Visit, Workspace, begin, finish
 
 @step
 def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspace) -> None:
-    """Mix p with the model's distribution, by the share that most raises a lower bound on D.
+    """Mix p with the model's distribution, by a share that raises a lower bound on D.
 
-    With g the example's gap and d the change in its expected features, the share is
-    min(1, λg / (cα‖d‖²)). Mixing the entropies likewise keeps a lower bound, as H is concave.
+    With g the example's gap, d the change in its expected features and r = cα‖d‖²/λ, the bound is
+    highest at g/r. A little less, min(1, g / (r + g/2)), disturbs the other examples less and saves
+    passes. Mixing the entropies likewise keeps a lower bound, as H is concave.
     """
     i, T, A = visit.example, visit.length, batch.transitions
     S, nodes, edges = work.initial[:T], work.spare[:T], work.spare_edges
@@ -31,7 +32,7 @@ def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspa
     rate = weight * (dot(nodes, response) + batch.edge_step * dot(edges, edges))
     # Near the optimum the gap drowns in rounding, but it is at least ‖p - model‖₁² / 2 (Pinsker).
     gap = max(gap, dot(nodes, nodes) / T)
-    share = 1.0 if gap >= rate else gap / rate
+    share = 1.0 if gap >= 2 * rate else gap / (rate + gap / 2)
 
     add(old_nodes, share, nodes)
     add(old_edges, share, edges)
