@@ -86,8 +86,11 @@ class _Gauge:
         self._read, self._loss = model.read, loss
         T, K = longest(loss.starts), loss.n_labels
         self._height = transition_rows(loss.starts, K)
-        slices = [np.arange(s.start, s.stop) for s in short_calls(model.effort, K)]
-        self._groups = [slices[i : i + THREADS] for i in range(0, len(slices), THREADS)]
+        threads = THREADS if len(list(short_calls(model.effort, K))) > 1 else 1
+        self._groups = [  # These calls can be longer than a sweep's, and each starts a thread.
+            np.array_split(np.arange(span.start, span.stop), threads)
+            for span in short_calls(model.effort / 8, K)
+        ]
         self._scratch = [
             (make_trellis(T, K), padded_zeros(T, K), np.zeros(T, np.int32)) for _ in self._groups[0]
         ]
