@@ -10,6 +10,8 @@ With sₖ ≥ 0 as the share of solution k,
 The shares take each solution to be exact. That can cost passes, but cannot make the gap wrong.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +30,7 @@ class Start(NamedTuple):
     """Where a solve begins. It may change the arrays."""
 
     dual: Dual | None
-    table: np.ndarray  # weights near the optimum
+    table: Callable[[], np.ndarray]  # makes weights near the optimum, which few solves need
     objective: float  # roughly P there
 
 
@@ -76,7 +78,7 @@ class Trail:
             return None
         duals, latest = [s.dual for s in self._solved if s.dual], self._solved[-1]
         if not duals:
-            return Start(None, latest.table.copy(), latest.objective)
+            return Start(None, latest.table.copy, latest.objective)
         alphas, lams, objectives = np.array([s[:3] for s in self._solved]).T
         linear = objectives + lams / 2 * self._gram.diagonal()
         quadratic = self._gram * np.outer(lams, lams) / lam
@@ -89,10 +91,13 @@ class Trail:
         objective = float(pull @ objectives)
         if loss.alpha == 1 and np.count_nonzero(alphas == 1) > 1:
             pull = _extrapolate(lams, np.flatnonzero(alphas == 1), lam)
-        table = np.zeros_like(latest.table)
-        for k in np.flatnonzero(pull):
-            move_rows(table, np.full(len(table), pull[k]), self._solved[k].table)
-        return Start(mix_duals(loss, pairwise, duals, p, q), table, objective)
+        return Start(mix_duals(loss, pairwise, duals, p, q), partial(self._sum, pull), objective)
+
+    def _sum(self, factors: np.ndarray) -> np.ndarray:
+        table = np.zeros_like(self._solved[-1].table)
+        for k in np.flatnonzero(factors):
+            move_rows(table, np.full(len(table), factors[k]), self._solved[k].table)
+        return table
 
 
 def _extrapolate(lams: np.ndarray, among: np.ndarray, lam: float) -> np.ndarray:

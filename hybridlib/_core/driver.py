@@ -1,6 +1,7 @@
 """Solve one training problem: choose the model, the starting point and the solver."""
 
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ def _fits(start: State, loss: Loss, shape: tuple[str, int], scale: float) -> boo
 def _resume(model: Model, loss: Loss, solver: str, state: State) -> Start:
     usable = state.dual and solver not in _PRIMAL
     dual = start_dual(loss, solver == "smo", state.dual) if usable else None
-    return Start(dual, model.to_table(state.weights), state.objective)
+    return Start(dual, partial(model.to_table, state.weights), state.objective)
 
 
 def _starting_iterate(
@@ -78,8 +79,8 @@ def _starting_iterate(
     lam, damping = float(objective.lam), Damping(model, objective)
     if not damping.needed:
         return Iterate(model, lam, table)
-    start = start or Start(None, _zeros(model), damping.tokens / 16)
-    return ProximalIterate(model, lam, table, damping, start.table, start.objective)
+    start = start or Start(None, partial(_zeros, model), damping.tokens / 16)
+    return ProximalIterate(model, lam, table, damping, start.table(), start.objective)
 
 
 def _zeros(model: Model) -> np.ndarray:
@@ -112,7 +113,7 @@ def solve(
         elif earlier and _fits(earlier, loss, shape, scale):
             start = _resume(model, loss, solver, earlier)
         if solver in _PRIMAL:
-            table = start.table if start else _zeros(model)
+            table = start.table() if start else _zeros(model)
             dual, table = None, descend(solver, model, loss, objective.lam, table, monitor)
         else:  # "auto" is "block", which no other solver has beaten by enough to matter.
             dual = start.dual if start and start.dual else start_dual(loss, pairwise, None)

@@ -78,8 +78,8 @@ def mix_duals(loss: Loss, pairwise: bool, duals: list[Dual], p: np.ndarray, q: n
 
 
 def _token_entropies(nodes: np.ndarray) -> np.ndarray:
-    logs = np.log(nodes, out=np.zeros_like(nodes), where=nodes > 0)
-    return -np.einsum("tk,tk->t", nodes, logs)
+    logs = np.maximum(nodes, 1e-300)
+    return -np.einsum("tk,tk->t", nodes, np.log(logs, out=logs))
 
 
 def _entropy_of_mixing(starts: np.ndarray, information: np.ndarray) -> np.ndarray:
