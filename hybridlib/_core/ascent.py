@@ -30,7 +30,8 @@ def ascend(
     effort = model.effort * (smo.MOST_ROUNDS if pairwise else 1)
     gauge, gaps = _Gauge(model, loss), np.zeros(len(lengths))
     while True:
-        for batch in model.batches(_choose(gaps, rng), iterate.table, repeats):
+        order = _choose(gaps, np.clip(monitor.passes_left, 0.25, 1), rng)
+        for batch in model.batches(order, iterate.table, repeats):
             for span in short_calls(effort[batch.examples], K):
                 if loss.alpha < 1:  # Each round adds at most one edge per token.
                     flow = reserve(dual.flow, rounds * lengths[batch.examples[span]].sum())
@@ -54,13 +55,16 @@ def ascend(
         iterate.advance(monitor.tol)
 
 
-def _choose(gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return a pass's visits: none for a settled example, and mostly in proportion to √gap."""
+def _choose(gaps: np.ndarray, size: float, rng: np.random.Generator) -> np.ndarray:
+    """Return a pass's visits: none for a settled example, and mostly in proportion to √gap.
+
+    ``size`` is the mean number of visits to an example.
+    """
     n, unsettled = len(gaps), gaps > 1e-6 * abs(gaps.mean())
     if not unsettled.any():
         return rng.permutation(n)
     roots = np.sqrt(np.where(unsettled, gaps, 0.0))
-    shares = 0.2 * unsettled / unsettled.mean() + 0.8 * roots / roots.mean()
+    shares = size * (0.2 * unsettled / unsettled.mean() + 0.8 * roots / roots.mean())
     # Systematic sampling: each example gets its share, rounded up or down.
     visits = np.diff(np.floor(np.cumsum(shares) + rng.random()), prepend=0).astype(np.int64)
     return rng.permutation(np.repeat(np.arange(n), visits))

@@ -55,6 +55,14 @@ class Monitor:
         return self.converged or len(self.history) >= self.max_iter
 
     @property
+    def passes_left(self) -> float:
+        """A forecast with a little to spare, from how far the latest pass cut the gap."""
+        gaps = [primal - dual for primal, dual, _ in self.history[-2:]]
+        if len(gaps) < 2 or not 0 < gaps[1] < gaps[0] or not self.tol:
+            return np.inf
+        return float(np.log(1.15 * self._relative_gap / self.tol) / np.log(gaps[0] / gaps[1]))
+
+    @property
     def _relative_gap(self) -> float:
         return self.gap / self.primal if self.primal else float(self.gap > 0)
 
