@@ -25,10 +25,14 @@ def ascend(
     model, lengths, K = iterate.model, np.diff(loss.starts), loss.n_labels
     rng, work = np.random.default_rng(seed), make_workspace(loss, model.max_slots)
     sweep = smo.sweep if pairwise else block.sweep
-    rounds = 3 if longest(loss.starts) > 1 else min(K, 16)  # the most shifts of q in a visit
+    linear = model if isinstance(model, LinearModel) else None
+    chain_rounds = 6 if linear else 3  # A kernel model repeats its visits instead.
+    rounds = chain_rounds if longest(loss.starts) > 1 else min(K, 16)  # the most shifts of q
     repeats = 2 if loss.alpha else 4  # The pure hinge needs the most passes, so it gains the most.
     effort = model.effort * (smo.MOST_ROUNDS if pairwise else 1)
     gauge, gaps = _Gauge(model, loss), np.zeros(len(lengths))
+    if linear and loss.alpha == 0:  # A warm start has labellings to balance, which saves a pass.
+        rebalance(loss, dual.flow, linear, iterate.table, rng)
     while True:
         order = _choose(gaps, np.clip(monitor.passes_left, 0.25, 1), rng)
         for batch in model.batches(order, iterate.table, repeats):
@@ -37,8 +41,8 @@ def ascend(
                     flow = reserve(dual.flow, rounds * lengths[batch.examples[span]].sum())
                     dual = dual._replace(flow=flow)
                 sweep(loss, dual, batch, span.start, span.stop, work, rounds)
-        if loss.alpha < 1 and isinstance(model, LinearModel):
-            rebalance(loss, dual.flow, model, iterate.table, rng)
+        if linear and loss.alpha < 1:
+            rebalance(loss, dual.flow, linear, iterate.table, rng)
         losses, gaps = gauge.measure(dual, iterate.table)
         iterate.account(losses.sum(), gaps.sum())
         if loss.alpha == 0 and (stretch := _stretch(iterate, losses, loss.weights)) > 1:
