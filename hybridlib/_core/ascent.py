@@ -87,6 +87,13 @@ def _stretch(iterate: Iterate, losses: np.ndarray, weights: np.ndarray) -> float
     return factors[forecast.argmin()] if worthwhile else 1.0
 
 
+def _share(span: slice, effort: np.ndarray, n: int) -> list[np.ndarray]:
+    """Cut a run of examples into n of about equal effort."""
+    done = np.cumsum(effort[span])
+    cuts = np.searchsorted(done, done[-1] * np.arange(1, n) / n)
+    return np.split(np.arange(span.start, span.stop), cuts)
+
+
 class _Gauge:
     """Measures every example's loss and gap, sharing the work among threads."""
 
@@ -95,10 +102,8 @@ class _Gauge:
         T, K = longest(loss.starts), loss.n_labels
         self._height = transition_rows(loss.starts, K)
         threads = THREADS if len(list(short_calls(model.effort, K))) > 1 else 1
-        self._groups = [  # These calls can be longer than a sweep's, and each starts a thread.
-            np.array_split(np.arange(span.start, span.stop), threads)
-            for span in short_calls(model.effort / 8, K)
-        ]
+        # Starting a thread takes time, so these calls cover more examples than a sweep's do.
+        self._groups = [_share(s, model.effort, threads) for s in short_calls(model.effort / 8, K)]
         self._scratch = [
             (make_trellis(T, K), padded_zeros(T, K), np.zeros(T, np.int32)) for _ in self._groups[0]
         ]

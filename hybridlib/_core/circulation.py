@@ -18,14 +18,16 @@ from .cycles import BEFORE, EDGE, LABEL, TOKEN, Cycles, find_cycles
 from .flow import END, QUANTUM, Flow, prune
 from .jit import jit, step
 from .linear_model import LinearModel
-from .problem import Loss, transition_rows
+from .problem import Loss, spans
 from .tables import Rows
 from .visit import DOWN, UP
 
-_CALM, _MOST_LAPS = 0.05, 30  # Laps end when they move this share of what the first did.
+_CALM = 0.05  # Laps end when they move this share of what the first did, or at a limit.
+_DEAR_LAPS, _CHEAP_LAPS = 10, 30  # The limit falls as the terms outnumber the values of X.
 _BUSY, _BUSY_LAPS = 2, 3  # After each lap, those that moved this many times the mean get some more.
 _TERMS_PER_CALL = 2**21  # Ctrl-C must wait for a call.
-_TERMS_PER_VALUE = 4  # A budget, by the size of X. Cycles beyond it wait for another pass.
+# Terms beyond the larger of two memory budgets take turns, which costs passes.
+_TERMS_AT_ONCE, _TERMS_PER_VALUE = 2**24, 2
 
 
 class _Terms(NamedTuple):
@@ -49,52 +51,54 @@ def rebalance(
     """Raise D over the cycles of the flow, and move the weights in ``table`` to match."""
     # In the order of the data, where neighbours are alike, the hinge needs twice the passes.
     cycles = find_cycles(loss, flow, rng.permutation(len(loss.weights)))
-    terms, roots = _make_terms(cycles, model.read), np.sqrt(model.steps)
-    if not len(terms.rates):
-        return
-    n_calls = 1 + len(terms.values) // _TERMS_PER_CALL
-    parts = np.array_split(np.arange(len(terms.rates)), n_calls)
-    n_cells, room = 0, min(2 * len(terms.values), table.size) + 1
-    index = _Index(
-        np.zeros(table.shape, np.uint32),
-        np.empty(room, np.int64),
-        np.zeros(room),
-        len(table) - transition_rows(loss.starts, loss.n_labels),
-    )
+    sizes = _count_terms(cycles, model.read)
+    for span in spans(sizes, max(_TERMS_AT_ONCE, _TERMS_PER_VALUE * len(model.read.values))):
+        _balance(flow, cycles.select(span), sizes[span], model, table)
+    prune(flow)
+
+
+def _count_terms(cycles: Cycles, read: Rows) -> np.ndarray:
+    """A cycle has a term for each transition, and for each feature where its labels differ."""
+    rungs = cycles.rungs.T
+    features = read.starts[rungs[TOKEN] + 1] - read.starts[rungs[TOKEN]]
+    sizes = features * (rungs[LABEL + UP] != rungs[LABEL + DOWN]) + (rungs[BEFORE] != END)
+    return np.diff(np.append(0, np.cumsum(sizes))[cycles.starts])
+
+
+def _balance(
+    flow: Flow, cycles: Cycles, sizes: np.ndarray, model: LinearModel, table: np.ndarray
+) -> None:
+    """Copy some cycles' weights to cells, run laps on those, and copy them back."""
+    starts, size = np.append(0, np.cumsum(sizes)).astype(np.uintp), sizes.sum()
+    pairs, roots = np.empty((size, 2), np.uint32), np.sqrt(model.steps)
+    terms = _Terms(starts, pairs, np.empty(size), *np.zeros((2, len(sizes))))
+    parts = np.array_split(np.arange(len(sizes)), 1 + size // _TERMS_PER_CALL)
+    n_cells, room = 0, min(pairs.size, table.size) + 1  # _cell writes one place ahead.
+    cell_of = np.zeros(table.shape, np.uint32)
+    index = _Index(cell_of, np.empty(room, np.int64), np.zeros(room), model.width)
     for part in parts:
         n_cells = _fill(cycles, model.read, roots, terms, index, n_cells, part)
     places = index.places[:n_cells]
     scales = roots[places // table.shape[1]]
     cells = table.take(places) / scales
-    _run_laps(flow, cycles, terms, cells, parts)
+    laps = np.clip(_CHEAP_LAPS * len(model.read.values) // max(size, 1), _DEAR_LAPS, _CHEAP_LAPS)
+    _run_laps(flow, cycles, terms, cells, parts, laps)
     table.put(places, cells * scales)
-    prune(flow)
 
 
 def _run_laps(
-    flow: Flow, cycles: Cycles, terms: _Terms, cells: np.ndarray, parts: list[np.ndarray]
+    flow: Flow, cycles: Cycles, terms: _Terms, cells: np.ndarray, parts: list[np.ndarray], n: int
 ) -> None:
     moved = []
-    for _ in range(_MOST_LAPS):
+    for _ in range(n):
         for part in parts:
             _circulate(flow, cycles, terms, cells, part)
-        moved.append(np.sum(terms.moves * cycles.weights[: len(terms.moves)]))
+        moved.append(np.sum(terms.moves * cycles.weights))
         if not moved[-1] > _CALM * moved[0]:
             return
         busy = np.flatnonzero(terms.moves > _BUSY * terms.moves.mean())
         for part in np.array_split(busy, len(parts)) * _BUSY_LAPS:
             _circulate(flow, cycles, terms, cells, part)
-
-
-def _make_terms(cycles: Cycles, read: Rows) -> _Terms:
-    """Allocate a term for each transition, and for each feature of a token whose labels differ."""
-    rungs = cycles.rungs.T
-    features = read.starts[rungs[TOKEN] + 1] - read.starts[rungs[TOKEN]]
-    sizes = features * (rungs[LABEL + UP] != rungs[LABEL + DOWN]) + (rungs[BEFORE] != END)
-    starts = np.append(0, np.cumsum(sizes))[cycles.starts]
-    starts = starts[starts <= max(_TERMS_PER_VALUE * len(read.values), _TERMS_PER_CALL)]
-    pairs, values = np.empty((starts[-1], 2), np.uint32), np.empty(starts[-1])
-    return _Terms(starts.astype(np.uintp), pairs, values, *np.zeros((2, len(starts) - 1)))
 
 
 @step

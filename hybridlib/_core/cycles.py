@@ -15,7 +15,7 @@ from .visit import DOWN, UP
 
 # The columns of a rung. The first three come in pairs, for the UP and the DOWN path.
 EDGE, LABEL, BEFORE, TOKEN = 0, 2, 4, 6
-_MEAN_RUNGS = 16  # Cycles beyond this budget wait for another pass.
+_MEAN_RUNGS = 16  # A memory budget. Cycles beyond it are left to the sweeps.
 
 
 class Cycles(NamedTuple):
@@ -26,17 +26,21 @@ class Cycles(NamedTuple):
     costs: np.ndarray  # Δ(up) - Δ(down)
     weights: np.ndarray  # cᵢ (1-α)
 
+    def select(self, span: slice) -> "Cycles":
+        """Return a run of the cycles, which shares these arrays."""
+        starts = self.starts[span.start : span.stop + 1]
+        return Cycles(starts, self.rungs, self.costs[span], self.weights[span])
+
 
 def find_cycles(loss: Loss, flow: Flow, examples: np.ndarray) -> Cycles:
-    """Return a basis of the examples' cycles, in their order."""
+    """Return a basis of the examples' cycles, in their order, as far as the budget goes."""
     # Each token needs one edge, and every further edge closes one cycle at most.
     n = len(flow.mass) - flow.spare[1] - len(flow.heads)
     rungs = np.empty((_MEAN_RUNGS * n, TOKEN + 1), np.int32)
     cycles = Cycles(np.zeros(n + 1, np.int64), rungs, np.zeros(n), np.zeros(n))
     heaviest = np.empty((longest(loss.starts), loss.n_labels + 1), np.int32)
     n = _find(loss, flow, examples, heaviest, cycles)
-    starts, _, costs, weights = cycles
-    return Cycles(starts[: n + 1], rungs[: starts[n]], costs[:n], weights[:n])
+    return cycles._replace(rungs=rungs[: cycles.starts[n]]).select(slice(0, n))
 
 
 @jit

@@ -10,6 +10,7 @@ from .problem import TrainingSet
 from .tables import Rows, make_rows
 
 _FULL = 1 / 3  # A column this full takes at most twice the memory when it is stored dense.
+_HUGE = 1e150  # Larger values are not merged, so that the check for overflow still sees them.
 
 
 def _columns_to_rotate(X: Any) -> np.ndarray:
@@ -47,7 +48,7 @@ class Features:
         merger = _merger(rest)
         rest = rest @ merger
         # With an empty row for each full column, it maps straight to the original features.
-        starts = np.append(0, np.cumsum(~full)).astype(merger.indptr.dtype)
+        starts = merger.indptr[np.append(0, np.cumsum(~full))]
         self._merger = sparse.csr_array(
             (merger.data, merger.indices, starts), shape=(len(full), merger.shape[1])
         )
@@ -82,10 +83,10 @@ def _merger(X: Any) -> Any:
     """Return orthonormal columns that span the rows, with one for all of a token's own features.
 
     Most features of text occur just once. The weights of those that share a token are always in
-    proportion to their values, so one weight can stand for them all.
+    proportion to their values, so one weight can stand for them all. Empty columns get none.
     """
     counts = np.bincount(X.indices, minlength=X.shape[1])
-    entries = np.flatnonzero((counts == 1)[X.indices] & (X.data != 0))
+    entries = np.flatnonzero((counts == 1)[X.indices] & (X.data != 0) & (np.abs(X.data) < _HUGE))
     own, x = X.indices[entries], X.data[entries]
     tokens = np.searchsorted(X.indptr, entries, side="right")
     firsts = np.flatnonzero(np.diff(tokens, prepend=0))
@@ -93,10 +94,11 @@ def _merger(X: Any) -> Any:
     leaders, values = np.arange(X.shape[1]), np.ones(X.shape[1])
     leaders[own] = own[firsts].repeat(sizes)
     values[own] = x / np.hypot.reduceat(np.abs(x), firsts).repeat(sizes)
-    kept = leaders == np.arange(X.shape[1])
-    columns = (np.cumsum(kept) - 1)[leaders].astype(X.indices.dtype)
-    starts = np.arange(X.shape[1] + 1, dtype=X.indices.dtype)
-    return sparse.csr_array((values, columns, starts), shape=(X.shape[1], kept.sum()))
+    used = counts > 0
+    kept = used & (leaders == np.arange(X.shape[1]))
+    columns = (np.cumsum(kept, dtype=X.indices.dtype) - 1)[leaders[used]]
+    starts = np.append(0, np.cumsum(used)).astype(X.indices.dtype)
+    return sparse.csr_array((values[used], columns, starts), shape=(X.shape[1], kept.sum()))
 
 
 def _side_by_side(block: np.ndarray, rest: Any) -> Rows:

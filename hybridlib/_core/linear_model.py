@@ -30,17 +30,18 @@ class LinearModel:
             "Use fewer features, for example with min_freq, or fewer labels.",
         )
         self.data, self._features = data, Features(data, fit_intercept)
-        self.read, self._width = self._features.rows, self._features.width
+        self.read, self.width = self._features.rows, self._features.width
         self._starts = np.array(data.starts, np.int64)
         self._sizes = np.diff(self.read.starts[data.starts])
         self.effort = self._sizes + lengths * self._height
-        self.max_slots = int((lengths + np.minimum(self._sizes // 2, self._width)).max())
+        self.max_slots = int((lengths + np.minimum(self._sizes // 2, self.width)).max())
 
-        columns = np.zeros((self._width + self._height, 4))
+        columns = np.zeros((self.width + self._height, 4))
         _measure_columns(self.read, self._starts, np.array(data.weights), columns)
         edges = data.weights @ (lengths - 1) / K
-        columns[self._width :, :3] = edges, edges, data.weights @ (lengths - 1) ** 2 / K**2
-        columns[: self._width, 0] *= self._features.members
+        columns[self.width :, :3] = edges, edges, data.weights @ (lengths - 1) ** 2 / K**2
+        # A merged column is damped as its members would be, or documents need ten times the passes.
+        columns[: self.width, 0] *= self._features.members
         self._energy = columns[:, 1].copy()
         self.stiffness = self._energy + TOGETHER * columns[:, 2]
         self.metric = self.stiffness / np.maximum(columns[:, 0], 1e-300)
@@ -49,7 +50,7 @@ class LinearModel:
         self._slots = make_rows(np.zeros(len(data.y) + 1), np.empty(size, np.int32), np.empty(size))
         self._n_slots = np.zeros(len(lengths), np.int64)
         self._write = self.read._replace(values=np.empty(len(self.read.values)))
-        self.steps = np.full(len(self.metric), np.nan)
+        self.steps = np.array(np.nan)  # none so far
 
     def to_table(self, weights: Weights) -> np.ndarray:
         rotated = self._features.rotate(weights.weights, weights.intercept)
@@ -57,13 +58,13 @@ class LinearModel:
 
     def from_table(self, table: np.ndarray) -> Weights:
         K = self.data.n_labels
-        weights, intercept = self._features.restore(table[: self._width, :K])
-        return Weights(weights, intercept, table[self._width :, :K].copy())
+        weights, intercept = self._features.restore(table[: self.width, :K])
+        return Weights(weights, intercept, table[self.width :, :K].copy())
 
     def expand(self, nodes: np.ndarray, edges: np.ndarray) -> np.ndarray:
         table = padded_zeros(len(self.metric), self.data.n_labels)
         multiply(self.read, nodes, table, True)
-        table[self._width :] = edges
+        table[self.width :] = edges
         return table
 
     def inner(self, left: np.ndarray, right: np.ndarray, scale: np.ndarray) -> float:
@@ -83,10 +84,10 @@ class LinearModel:
         return table[:, : self.data.n_labels] / self._units(lam)
 
     def set_steps(self, steps: np.ndarray) -> None:
-        if np.array_equal(steps, self.steps):  # So it is for most fits on a grid.
+        if np.array_equal(steps, self.steps):  # On a grid, most fits keep the steps.
             return
-        self.steps = steps
-        scratch = np.full(self._width, -1), np.empty(self._sizes.max(), np.int64)
+        self.steps = steps.copy()
+        scratch = np.full(self.width, -1), np.empty(self._sizes.max(), np.int64)
         _couple(
             self.read, self._starts, steps, *scratch, self._write.values, self._slots, self._n_slots
         )
@@ -99,7 +100,7 @@ class LinearModel:
             to_table=Coupling(self.read, self._write),
             to_slots=Coupling(self._slots, self._slots),
             table=table,
-            transitions=table[self._width :],
+            transitions=table[self.width :],
             edge_step=self.steps[-1] if self._height else 0.0,
         )
 

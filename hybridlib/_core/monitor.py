@@ -56,7 +56,7 @@ class Monitor:
 
     @property
     def passes_left(self) -> float:
-        """A forecast with a little to spare, from how far the latest pass cut the gap."""
+        """How many passes like the latest would reach just below ``tol``: infinity if unknown."""
         gaps = [primal - dual for primal, dual, _ in self.history[-2:]]
         if len(gaps) < 2 or not 0 < gaps[1] < gaps[0] or not self.tol:
             return np.inf

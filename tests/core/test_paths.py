@@ -141,12 +141,22 @@ def test_a_path_with_one_label_and_repeated_settings():
 
 
 @pytest.mark.parametrize("cost", ["hamming", "zero_one"])
-@pytest.mark.parametrize("terms_per_value", [0.1, 4])
-def test_cycles_in_many_calls_or_over_budget_reach_cvxpy(cost, terms_per_value, monkeypatch):
+@pytest.mark.parametrize("terms_per_value", [0.1, 2])
+def test_cycles_in_many_calls_or_in_turns_reach_cvxpy(cost, terms_per_value, monkeypatch):
     monkeypatch.setattr(circulation, "_TERMS_PER_CALL", 10)
+    monkeypatch.setattr(circulation, "_TERMS_AT_ONCE", 0)
     monkeypatch.setattr(circulation, "_TERMS_PER_VALUE", terms_per_value)
     tagger, *data = small_problem(cost, scale=20)
     fit = tagger.set_params(alpha=0, tol=1e-6, max_iter=20_000).fit(*data)
     optimum = reference.solve(fit, *data).objective
     assert fit.objective_ == pytest.approx(optimum, rel=2e-6)
     assert np.all(fit.history_[:, 1] <= optimum * (1 + 1e-7))
+
+
+def test_cycles_that_take_turns_still_save_passes(monkeypatch):
+    monkeypatch.setattr(circulation, "_TERMS_AT_ONCE", 0)
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 60)), rng.integers(30, size=300)
+    in_turns = HybridClassifier(0, 3).fit(X, y).n_iter_
+    monkeypatch.setattr(circulation, "_TERMS_PER_VALUE", 1000)
+    assert in_turns <= 2 * HybridClassifier(0, 3).fit(X, y).n_iter_

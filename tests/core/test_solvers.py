@@ -279,3 +279,10 @@ def test_documents_with_many_words_of_their_own_converge_quickly(alpha):
     columns = np.unique(words, return_inverse=True)[1].ravel()
     X = sparse.csr_array((np.ones(words.size), (np.arange(400).repeat(150), columns)))
     assert HybridClassifier(alpha).fit(X, y).n_iter_ < 60
+
+
+def test_huge_features_that_occur_once_are_refused():
+    X = np.zeros((200, 2))
+    X[0] = 1.7e308
+    with pytest.raises(ValueError, match="overflow"):
+        HybridClassifier().fit(X, np.arange(200) % 2)
