@@ -158,5 +158,5 @@ def test_cycles_that_take_turns_still_save_passes(monkeypatch):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(300, 60)), rng.integers(30, size=300)
     in_turns = HybridClassifier(0, 3).fit(X, y).n_iter_
-    monkeypatch.setattr(circulation, "_TERMS_PER_VALUE", 1000)
-    assert in_turns <= 2 * HybridClassifier(0, 3).fit(X, y).n_iter_
+    monkeypatch.setattr(ascent, "rebalance", lambda *_: None)
+    assert in_turns < HybridClassifier(0, 3).fit(X, y).n_iter_ / 2

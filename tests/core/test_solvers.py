@@ -269,7 +269,9 @@ def test_features_that_occur_once_get_their_own_weights(scale, solver):
     fit = HybridClassifier(1, 0.5, fit_intercept=False, solver=solver, tol=1e-9, max_iter=20_000)
     peer = LogisticRegression(C=2, fit_intercept=False, solver="newton-cg", tol=1e-12)
     assert_allclose(fit.fit(X, y, weights).coef_, peer.fit(X, y, weights).coef_, atol=2e-4)
-    assert fit.set_params(warm_start=True).fit(X, y, weights).n_iter_ <= 2
+    optimum = fit.objective_
+    fit.set_params(warm_start=True).fit(X, y, weights)
+    assert fit.history_[0, 0] == pytest.approx(optimum, rel=1e-9)
 
 
 @pytest.mark.parametrize("alpha", [0.5, 1])
