@@ -1,8 +1,8 @@
 """Classifiers and sequence taggers between the CRF and the SVM, trained in the dual."""
 
-from hybridlib._classifier import HybridClassifier
-from hybridlib._loading import load
-from hybridlib._tagger import HybridTagger
+from hybridlib._estimators.classifier import HybridClassifier
+from hybridlib._estimators.loading import load
+from hybridlib._estimators.tagger import HybridTagger
 
 __all__ = ["HybridClassifier", "HybridTagger", "load"]
 __version__ = "0.1.0"

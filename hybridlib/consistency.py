@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hybridlib._parameters import as_alpha
+from hybridlib._input.parameters import as_alpha
 
 __all__ = ["is_consistent", "minimizer", "threshold"]
 

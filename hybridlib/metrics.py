@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from hybridlib._sequences import as_list
+from hybridlib._input.sequences import as_list
 
 __all__ = ["span_f1", "span_f1_scorer", "span_report"]
 

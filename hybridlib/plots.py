@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from hybridlib._parameters import as_alpha
+from hybridlib._input.parameters import as_alpha
 from hybridlib.consistency import threshold
 
 try:

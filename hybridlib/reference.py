@@ -18,7 +18,7 @@ from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from hybridlib._base import HybridEstimator
+from hybridlib._estimators.base import HybridEstimator
 
 try:
     import cvxpy as cp

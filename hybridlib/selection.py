@@ -13,9 +13,9 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from hybridlib._arrays import Matrix, canonical
-from hybridlib._base import HybridEstimator, Problem, kernel_support
 from hybridlib._core import Solution, Trail, kernel_scores
+from hybridlib._estimators.base import HybridEstimator, Problem, kernel_support
+from hybridlib._input.arrays import Matrix, canonical
 
 __all__ = ["HybridPath", "hybrid_path"]
 

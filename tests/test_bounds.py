@@ -8,8 +8,8 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 
-from hybridlib import HybridClassifier, HybridTagger, _covariance, bounds, load
-from hybridlib.bounds import certify, paper_bound
+from hybridlib import HybridClassifier, HybridTagger, bounds, load
+from hybridlib.bounds import _covariance, certify, paper_bound
 from hybridlib.datasets import make_hmm
 
 

@@ -9,8 +9,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from hybridlib import _downloads
-from hybridlib.datasets import DataUnavailableError, fetch_conll2000, make_hmm, make_nondominant
+from hybridlib.datasets import (
+    DataUnavailableError,
+    _downloads,
+    fetch_conll2000,
+    make_hmm,
+    make_nondominant,
+)
 
 PLAIN = b"Hello UH B-INTJ\n\n"
 PACKED = gzip.compress(PLAIN)

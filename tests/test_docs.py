@@ -37,10 +37,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    [path.stem for path in sorted(ROOT.glob("hybridlib/*.py")) if b">>>" in path.read_bytes()],
+    [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for path in sorted(ROOT.glob("hybridlib/**/*.py"))
+        if b">>>" in path.read_bytes()
+    ],
 )
 def test_docstring_examples_run(name):
-    result = doctest.testmod(importlib.import_module(f"hybridlib.{name}"))
+    result = doctest.testmod(importlib.import_module(name))
     assert result.attempted and not result.failed
 
 

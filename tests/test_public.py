@@ -102,6 +102,8 @@ def test_imports_run_one_way():
     graph = import_graph()
     TopologicalSorter(graph).prepare()  # Raises CycleError, which names the cycle.
     core = {module for module in graph if module.startswith("hybridlib._core")}
-    assert set().union(*(graph[module] for module in core)) - core == {"hybridlib._memory"}
-    assert not graph["hybridlib._memory"]
+    assert set().union(*(graph[module] for module in core)) - core == {
+        "hybridlib._core.numerics.memory"
+    }
+    assert not graph["hybridlib._core.numerics.memory"]
     assert [module for module in graph.keys() - MODULES if graph[module] & set(MODULES)] == []

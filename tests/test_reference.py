@@ -132,7 +132,9 @@ def test_an_inexact_answer_comes_with_a_warning_and_still_encloses_the_optimum(m
 def test_nothing_is_imported_from_the_code_under_test():
     nodes = ast.walk(ast.parse(Path(reference.__file__).read_text(encoding="utf-8")))
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    assert {name for name in modules if name.startswith("hybridlib")} == {"hybridlib._base"}
+    assert {name for name in modules if name.startswith("hybridlib")} == {
+        "hybridlib._estimators.base"
+    }
 
 
 @pytest.mark.parametrize(("module", "package"), [("reference", "cvxpy"), ("plots", "matplotlib")])

@@ -6,7 +6,8 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
-from hybridlib import HybridClassifier, HybridTagger, _tagger
+from hybridlib import HybridClassifier, HybridTagger
+from hybridlib._estimators import tagger as _tagger
 from hybridlib.metrics import span_f1_scorer
 from hybridlib.selection import hybrid_path
 

@@ -1,10 +1,10 @@
 """Inference and solvers, on checked and packed input. Nothing here is public."""
 
-from .blend import Trail
-from .decoding import marginals, margins, nbest, viterbi
-from .driver import SOLVERS, Solution, score_model, solve
-from .kernels import Kernel, kernel_scores
-from .problem import COSTS, Objective, TrainingSet
+from hybridlib._core.driver import SOLVERS, Solution, score_model, solve
+from hybridlib._core.models.kernel_functions import Kernel, kernel_scores
+from hybridlib._core.problem import COSTS, Objective, TrainingSet
+from hybridlib._core.solvers.blend import Trail
+from hybridlib._core.structures.chain.decoding import marginals, margins, nbest, viterbi
 
 __all__ = [
     "COSTS",

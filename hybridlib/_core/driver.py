@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .ascent import ascend
-from .blend import Solved, Start, Trail
-from .dual import Dual, residual, start_dual
-from .kernel_model import KernelModel
-from .kernels import Kernel
-from .linear_model import LinearModel
-from .model import Model, Weights
-from .monitor import Monitor
-from .primal import descend
-from .problem import Loss, Objective, TrainingSet, make_loss
-from .proximal import Damping, Iterate, ProximalIterate
-from .simd import padded_zeros
+from hybridlib._core.models.kernel import KernelModel
+from hybridlib._core.models.kernel_functions import Kernel
+from hybridlib._core.models.linear import LinearModel
+from hybridlib._core.models.protocol import Model, Weights
+from hybridlib._core.monitor import Monitor
+from hybridlib._core.numerics.simd import padded_zeros
+from hybridlib._core.problem import Loss, Objective, TrainingSet, make_loss
+from hybridlib._core.solvers.ascent import ascend
+from hybridlib._core.solvers.blend import Solved, Start, Trail
+from hybridlib._core.solvers.dual import Dual, residual, start_dual
+from hybridlib._core.solvers.primal import descend
+from hybridlib._core.solvers.proximal import Damping, Iterate, ProximalIterate
 
 _PRIMAL = ("cg", "lbfgs")
 SOLVERS = ("auto", "block", "smo", *_PRIMAL)

@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from .dual import Dual
-from .flow import END, NEXT, edge_value
-from .inference import (
+from hybridlib._core.numerics.jit import jit, step
+from hybridlib._core.numerics.tables import Rows, add, clear, dot, gather
+from hybridlib._core.problem import Loss
+from hybridlib._core.solvers.dual import Dual
+from hybridlib._core.structures.chain.flow import END, NEXT, edge_value
+from hybridlib._core.structures.chain.inference import (
     Trellis,
     best_other_path,
     best_path,
@@ -12,9 +15,6 @@ from .inference import (
     forward_pass,
     path_score,
 )
-from .jit import jit, step
-from .problem import Loss
-from .tables import Rows, add, clear, dot, gather
 
 
 @step

@@ -9,11 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .inference import Trellis, make_trellis
-from .jit import step
-from .problem import Loss, longest, transition_rows
-from .simd import padded_zeros
-from .tables import Coupling, add, clear, gather, read_difference, scatter, write_difference
+from hybridlib._core.numerics.jit import step
+from hybridlib._core.numerics.simd import padded_zeros
+from hybridlib._core.numerics.tables import (
+    Coupling,
+    add,
+    clear,
+    gather,
+    read_difference,
+    scatter,
+    write_difference,
+)
+from hybridlib._core.problem import Loss, longest, transition_rows
+from hybridlib._core.structures.chain.inference import Trellis, make_trellis
 
 
 class Batch(NamedTuple):

@@ -1,0 +1,1 @@
+"""Compiling, vectors, tables, threads and memory. Nothing here knows the problem."""

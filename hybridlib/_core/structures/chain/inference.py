@@ -1,0 +1,277 @@
+"""Exact inference on one chain, from its score tables alone.
+
+A labelling y scores f(y) = Σₜ S[t, yₜ] + Σₜ A[yₜ₋₁, yₜ]. Tables are padded (see ``simd``), and a
+score of -inf forbids a label or a pair. Where no chain has an edge, A may have no rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hybridlib._core.numerics.jit import step
+from hybridlib._core.numerics.memory import require_memory
+from hybridlib._core.numerics.simd import (
+    LANES,
+    exp,
+    keep,
+    largest,
+    load,
+    maximum,
+    padded,
+    padded_zeros,
+    splat,
+    store,
+    total,
+)
+from hybridlib._core.numerics.tables import add, clear, dot
+
+# Scaled messages drop terms below e⁻⁷⁰⁰ of the largest. Transitions that spread over R can raise
+# such a term by e²ᴿ at most, so up to this spread the loss stays far below rounding.
+_SAFE_SPREAD = 250.0
+_LOWEST = -1e308
+
+
+class Trellis(NamedTuple):
+    """Scratch space for inference on chains up to some length."""
+
+    n_labels: int
+    forward: np.ndarray  # the forward message at each position
+    incoming: np.ndarray  # its sum over the previous label, before the position's own scores
+    peaks: np.ndarray  # in logs: the largest term of that sum
+    factors: np.ndarray  # exp(A), followed by its transpose
+
+
+def make_trellis(length: int, n_labels: int) -> Trellis:
+    """Allocate scratch space for chains of up to ``length`` positions."""
+    require_memory(
+        8 * padded(n_labels) * (8 * length + 6 * n_labels * (length > 1)),
+        f"Inference on {length} tokens with {n_labels} labels",
+        "Use fewer labels, or split long sequences.",
+    )
+    forward, incoming, peaks = (padded_zeros(length, n_labels) for _ in range(3))
+    factors = padded_zeros(2 * n_labels * (length > 1), n_labels)
+    return Trellis(n_labels, forward, incoming, peaks, factors)
+
+
+@step
+def row_maximum(table: np.ndarray, t: int, n_labels: int) -> float:
+    """Return the largest entry of a row, padding aside."""
+    peak = splat(-np.inf)
+    for k in range(0, n_labels, LANES):
+        peak = maximum(peak, keep(load(table, t, k), n_labels - k, -np.inf))
+    return largest(peak)
+
+
+@step
+def _lower_row(table: np.ndarray, t: int, n_labels: int) -> float:
+    """Subtract a row's maximum from it, and return that maximum."""
+    peak = row_maximum(table, t, n_labels)
+    for k in range(0, n_labels, LANES):
+        store(table, t, k, load(table, t, k) - max(peak, _LOWEST))
+    return peak
+
+
+@step
+def _transition_range(A: np.ndarray, n_labels: int) -> tuple[float, float]:
+    high, low = splat(-np.inf), splat(-np.inf)
+    for j in range(len(A)):
+        for k in range(0, n_labels, LANES):
+            high = maximum(high, keep(load(A, j, k), n_labels - k, -np.inf))
+            low = maximum(low, keep(0.0 - load(A, j, k), n_labels - k, -np.inf))
+    return -largest(low), largest(high)
+
+
+@step
+def _forward_scaled(S: np.ndarray, A: np.ndarray, shift: float, work: Trellis) -> float:
+    K, forward, incoming, _, factors = work
+    for j in range(len(A)):
+        for k in range(0, K, LANES):
+            store(factors, j, k, keep(exp(load(A, j, k) - shift), K - k, 1.0))
+    log_z = 0.0
+    # forward[t, k] ∝ exp(S[t, k]) Σⱼ forward[t-1, j] exp(A[j, k]), scaled to sum to 1
+    for t in range(len(S)):
+        peak = row_maximum(S, t, K)
+        if peak == -np.inf:
+            return peak
+        sums = splat(0.0)
+        for k in range(0, K, LANES):
+            message = keep(exp(load(S, t, k) - peak), K - k, 0.0)
+            if t:
+                arriving = splat(0.0)
+                for j in range(K):
+                    arriving += forward[t - 1, j] * load(factors, j, k)
+                store(incoming, t, k, arriving)
+                message *= arriving
+            store(forward, t, k, message)
+            sums += message
+        scale = total(sums)
+        for k in range(0, K, LANES):
+            store(forward, t, k, load(forward, t, k) * (1 / scale))
+        log_z += np.log(scale) + peak + (shift if t else 0.0)
+    return log_z
+
+
+@step
+def _forward_logs(S: np.ndarray, A: np.ndarray, work: Trellis) -> float:
+    K, forward, incoming, peaks, _ = work
+    log_z = 0.0
+    # forward[t, k] = S[t, k] + log Σⱼ exp(forward[t-1, j] + A[j, k]), less the row's maximum
+    for t in range(len(S)):
+        for k in range(0, K, LANES):
+            peak, arriving = splat(0.0), splat(1.0)
+            if t:
+                peak, arriving = splat(_LOWEST), splat(0.0)
+                for j in range(K):
+                    peak = maximum(peak, forward[t - 1, j] + load(A, j, k))
+                for j in range(K):
+                    arriving += exp(forward[t - 1, j] + load(A, j, k) - peak)
+            store(peaks, t, k, peak)
+            store(incoming, t, k, arriving)
+        for k in range(K):
+            forward[t, k] = S[t, k] + peaks[t, k] + np.log(incoming[t, k])
+        log_z += _lower_row(forward, t, K)
+    last, sums = len(S) - 1, splat(0.0)
+    for k in range(0, K, LANES):
+        sums += keep(exp(load(forward, last, k)), K - k, 0.0)
+    for k in range(0, K, LANES):
+        store(forward, last, k, keep(exp(load(forward, last, k)), K - k, 0.0) / total(sums))
+    return log_z + np.log(total(sums))
+
+
+@step
+def forward_pass(S: np.ndarray, A: np.ndarray, work: Trellis) -> tuple[float, bool]:
+    """Return log Σ_y exp f(y), and whether scaled messages sufficed or logs were needed."""
+    if len(S) == 1:
+        A = A[:0]
+    low, high = _transition_range(A, work.n_labels)
+    if high - low <= _SAFE_SPREAD:
+        return _forward_scaled(S, A, high, work), True
+    return _forward_logs(S, A, work), False
+
+
+@step
+def _backward_scaled(work: Trellis, nodes: np.ndarray, edges: np.ndarray) -> None:
+    K, forward, ratio, _, factors = work
+    for j in range(K):
+        for k in range(K):
+            factors[K + k, j] = factors[j, k]
+    # P(j, k at t) = forward[t-1, j] exp(A[j, k]) ratio[t, k], where ratio = nodes / incoming
+    for t in range(len(nodes) - 1, 0, -1):
+        for k in range(0, K, LANES):
+            store(ratio, t, k, load(nodes, t, k) / load(ratio, t, k))
+        for j in range(0, K, LANES):
+            leaving = splat(0.0)
+            for k in range(K):
+                leaving += ratio[t, k] * load(factors, K + k, j)
+            store(nodes, t - 1, j, load(forward, t - 1, j) * leaving)
+    for j in range(K):
+        for k in range(0, K, LANES):
+            pairs = splat(0.0)
+            for t in range(1, len(nodes)):
+                pairs += forward[t - 1, j] * load(ratio, t, k)
+            store(edges, j, k, pairs * load(factors, j, k))
+
+
+@step
+def _backward_logs(A: np.ndarray, work: Trellis, nodes: np.ndarray, edges: np.ndarray) -> None:
+    K, forward, incoming, peaks, _ = work
+    # P(j, k at t) = nodes[t, k] exp(forward[t-1, j] + A[j, k] - peaks[t, k]) / incoming[t, k]
+    for t in range(len(nodes) - 1, 0, -1):
+        for j in range(K):
+            leaving = splat(0.0)
+            for k in range(0, K, LANES):
+                share = exp(forward[t - 1, j] + load(A, j, k) - load(peaks, t, k))
+                pairs = load(nodes, t, k) * share / maximum(load(incoming, t, k), 1.0)
+                store(edges, j, k, load(edges, j, k) + pairs)
+                leaving += pairs
+            nodes[t - 1, j] = total(leaving)
+
+
+@step
+def forward_backward(
+    S: np.ndarray, A: np.ndarray, work: Trellis, nodes: np.ndarray, edges: np.ndarray
+) -> tuple[float, float]:
+    """Fill the node marginals and the edge marginals summed over positions.
+
+    Returns log Z and the entropy. The entropy holds only for finite scores, and the marginals only
+    if some labelling is allowed.
+    """
+    log_z, scaled = forward_pass(S, A, work)
+    last = len(S) - 1
+    clear(nodes)
+    clear(edges)
+    add(nodes[last:], 1.0, work.forward[last : last + 1])
+    if last and scaled:
+        _backward_scaled(work, nodes, edges)
+    elif last:
+        _backward_logs(A, work, nodes, edges)
+    return log_z, log_z - dot(S, nodes) - dot(A, edges)
+
+
+@step
+def path_score(S: np.ndarray, A: np.ndarray, path: np.ndarray) -> float:
+    """Return f(path)."""
+    score = S[0, path[0]]
+    for t in range(1, len(S)):
+        score += S[t, path[t]] + A[path[t - 1], path[t]]
+    return score
+
+
+@step
+def _trace_back(A: np.ndarray, work: Trellis, stop: int, length: int, path: np.ndarray) -> None:
+    """Fill path[:stop] with the best labels that lead to path[stop], or to the chain's end."""
+    for t in range(stop - 1, -1, -1):
+        best, label = -np.inf, 0
+        for j in range(work.n_labels):
+            score = work.forward[t, j] + (A[j, path[t + 1]] if t + 1 < length else 0.0)
+            if score > best:
+                best, label = score, j
+        path[t] = label
+
+
+@step
+def best_path(
+    S: np.ndarray, A: np.ndarray, truth: np.ndarray, work: Trellis, path: np.ndarray
+) -> float:
+    """Viterbi: fill the labelling that maximises f + Hamming distance to ``truth``, and score it.
+
+    An empty ``truth`` adds no distance.
+    """
+    K, forward = work.n_labels, work.forward
+    score = float(len(truth))
+    # forward[t, k] = S[t, k] + maxⱼ (forward[t-1, j] + A[j, k]), less the row's maximum
+    for t in range(len(S)):
+        for k in range(0, K, LANES):
+            arriving = splat(-np.inf if t else 0.0)
+            for j in range(K if t else 0):
+                arriving = maximum(arriving, forward[t - 1, j] + load(A, j, k))
+            store(forward, t, k, arriving + load(S, t, k))
+        if len(truth):
+            forward[t, truth[t]] -= 1.0
+        score += _lower_row(forward, t, K)
+    _trace_back(A, work, len(S), len(S), path)
+    return score
+
+
+@step
+def best_other_path(
+    S: np.ndarray, A: np.ndarray, given: np.ndarray, work: Trellis, path: np.ndarray
+) -> float:
+    """Fill the best labelling other than ``given``, and score it: -inf if there is no other."""
+    T = len(S)
+    score = best_path(S, A, given[:0], work, path)
+    for t in range(T):
+        if path[t] != given[t]:
+            return score
+    # The given labelling is the best, so find the cheapest last position to differ from it.
+    regret, where, label = np.inf, T - 1, given[T - 1]
+    for t in range(T):
+        for j in range(work.n_labels):
+            loss = work.forward[t, given[t]] - work.forward[t, j]
+            if t + 1 < T:
+                loss += A[given[t], given[t + 1]] - A[j, given[t + 1]]
+            if j != given[t] and loss < regret:
+                regret, where, label = loss, t, j
+    path[where] = label
+    _trace_back(A, work, where, T, path)
+    return score - regret

@@ -1,0 +1,257 @@
+"""The estimator for single labels."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
+
+from hybridlib._core import TrainingSet
+from hybridlib._estimators.base import HybridEstimator, Problem
+from hybridlib._input.arrays import (
+    Matrix,
+    as_matrix,
+    as_weights,
+    check_finite,
+    check_gram,
+    check_storage,
+)
+from hybridlib._input.labels import check_labels, label_array
+
+
+class HybridClassifier(ClassifierMixin, HybridEstimator):
+    """Multiclass classifier that mixes logistic regression with the Crammer-Singer SVM.
+
+    With scores f(x, y) = <w, phi(x, y)> and sample weights c, `fit` minimises::
+
+        lam/2 |w|^2 + sum_i c_i [alpha * log_loss_i + (1 - alpha) * hinge_loss_i]
+
+    X is an array, sparse matrix or DataFrame of shape (n_samples, n_features), and y holds a
+    string or an integer for each sample.
+
+    Parameters
+    ----------
+    alpha : float, default=0.5
+        The share of the log loss: 1 is logistic regression and 0 is the SVM.
+    lam : float, default=1.0
+        The strength of the L2 penalty. The loss is summed, so this is scikit-learn's 1/C.
+    kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
+        As in `sklearn.svm.SVC`. A callable maps two matrices to their matrix of kernel values.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The coefficient of the "rbf" and "poly" kernels.
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    coef0 : float, default=1.0
+        The constant term of the "poly" kernel.
+    cache_size : float, default=1024
+        The most megabytes of kernel values to hold at once.
+    fit_intercept : bool, default=True
+        Whether to add a constant feature, which is penalised like the others.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's samples.
+    solver : {"auto", "smo", "block", "cg", "lbfgs"}, default="auto"
+        "smo" and "block" work in the dual. "cg" and "lbfgs" work in the primal and need alpha=1.
+    tol : float, default=1e-3
+        Stop once the duality gap is at most this fraction of the objective.
+    max_iter : int, default=1000
+        The most passes over the data. Running out gives a ConvergenceWarning.
+    warm_start : bool, default=False
+        Whether to start from the previous fit's dual variables.
+    random_state : int, RandomState or None, default=0
+        Seeds the order in which samples are visited.
+    verbose : bool, default=False
+        Whether to show a progress bar with the gap.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    coef_ : ndarray of shape (n_classes, n_features)
+        The weights of a linear model. Two classes have two rows.
+    dual_coef_ : ndarray of shape (n_classes, n_support)
+        A kernel model's weight on each support vector.
+    support_, support_vectors_
+        A kernel model's support vectors: their row numbers in X and, unless the kernel is
+        precomputed, the rows themselves.
+    intercept_ : ndarray of shape (n_classes,)
+        The constant added to each class's score.
+    objective_ : float
+        The value that the objective reached.
+    duality_gap_ : float
+        An upper bound on how far `objective_` is above the optimum.
+    n_iter_ : int
+        The number of passes made.
+    history_ : ndarray of shape (n_iter_, 3)
+        The primal value, the dual value and the seconds elapsed after each pass.
+    n_features_in_, feature_names_in_
+        The number of columns of X and, for a DataFrame, their names.
+
+    Examples
+    --------
+    >>> model = HybridClassifier(lam=0.1).fit([[-2.0], [-1.0], [1.0], [2.0]], list("aabb"))
+    >>> model.predict([[-3.0], [3.0]]).tolist()
+    ['a', 'b']
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.5,
+        lam: float = 1.0,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 1.0,
+        cache_size: float = 1024,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.lam = lam
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.cache_size = cache_size
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
+            With two classes, the score of `classes_[1]` less that of `classes_[0]`.
+        """
+        scores, _ = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class with the highest score.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        scores, _ = self._scores(X)
+        return self.classes_[scores.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the softmax of the scores, which only alpha=1 trains to be a probability.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        scores, _ = self._scores(X)
+        probabilities = softmax(scores, axis=1)
+        # Rounding can tie two classes whose scores differ: the predicted one must stay ahead.
+        best = scores.argmax(axis=1)
+        tied = np.flatnonzero(probabilities.argmax(axis=1) != best)
+        probabilities[tied, best[tied]] = np.nextafter(probabilities[tied].max(axis=1), 1)
+        return probabilities
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+        blank = copy.copy(self)  # scikit-learn notes the columns on the estimator that it is given.
+        X = blank._read_matrix(X, reset=True, dense=self.kernel == "precomputed")
+        y = _read_labels(y)
+        check_consistent_length(X, y)
+        weights = self._weigh_classes(y, as_weights(sample_weight, len(y), "sample"))
+        rows = np.flatnonzero(weights)
+        if self.kernel == "precomputed":
+            check_gram(X)
+        if len(rows) < len(y):
+            X = X[np.ix_(rows, rows)] if self.kernel == "precomputed" else X[rows]
+        classes, indices = np.unique(y[rows], return_inverse=True)
+        starts = np.arange(len(rows) + 1, dtype=np.int64)
+        data = TrainingSet(X, starts, indices.astype(np.int32), weights[rows], len(classes))
+        columns = {k: v for k, v in vars(blank).items() if k.endswith("_in_")}
+        return Problem(data, rows, columns | {"classes_": classes})
+
+    def _read(self, X: Any) -> tuple[Matrix, np.ndarray]:
+        dense = self._kernel is not None and self._kernel.function == "precomputed"
+        X = self._read_matrix(X, reset=False, dense=dense)
+        return X, np.arange(X.shape[0] + 1, dtype=np.int64)
+
+    def _read_matrix(self, X: Any, *, reset: bool, dense: bool) -> Matrix:
+        check_storage(X, "X")
+        X = validate_data(self, X, reset=reset, accept_sparse=not dense, ensure_all_finite=False)
+        X = as_matrix(X.astype(np.float64) if X.dtype == object else X, "X")
+        check_finite(X, "sample {}".format)
+        return X
+
+    def _weigh_classes(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self.class_weight is None:
+            return weights
+        rows = np.flatnonzero(weights)
+        classes, indices = np.unique(y[rows], return_inverse=True)
+        if self.class_weight == "balanced":
+            totals = np.bincount(indices, weights[rows])
+            factors = totals.mean() / totals
+        else:
+            factors = _class_factors(self.class_weight, classes.tolist())
+        weights[rows] *= factors[indices]
+        if not (weights.any() and np.isfinite(weights).all()):
+            raise ValueError("class_weight leaves every weight zero, or some weight infinite.")
+        return weights
+
+
+def _class_factors(class_weight: Any, classes: list[Any]) -> np.ndarray:
+    # scikit-learn's compute_class_weight would look the label "1" up as the integer 1.
+    unknown = [label for label in class_weight if label not in classes]
+    # A fold may lack a class, so an unknown label is a mistake only if some class has no weight.
+    if unknown and not all(label in class_weight for label in classes):
+        raise ValueError(f"class_weight names {unknown[0]!r}, which is not a label in y.")
+    return np.array([class_weight.get(label, 1) for label in classes], dtype=np.float64)
+
+
+def _read_labels(y: Any) -> np.ndarray:
+    if y is None:
+        raise ValueError("HybridClassifier requires y to be passed, but the target y is None.")
+    check_storage(y, "y")
+    if isinstance(y, list | tuple):
+        y = np.array(y, dtype=object)  # Left to itself, NumPy would read NaN as the string "nan".
+    elif hasattr(y, "isna") and not isinstance(getattr(y, "dtype", None), np.dtype):
+        y = np.asarray(y.astype(object))  # pandas's nullable integers would become floats.
+    y = column_or_1d(y, warn=True)
+    if y.dtype.kind in "fO":
+        labels = list(y)
+        check_labels(labels, "sample {}".format)
+        y = label_array(labels)
+    check_classification_targets(y)
+    return y

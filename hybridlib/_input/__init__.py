@@ -1,0 +1,1 @@
+"""Checks on users' data and parameters, which pack them for the core."""

@@ -1,0 +1,66 @@
+"""Checking labels, and turning them into the integers that the core works on."""
+
+import math
+import reprlib
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from hybridlib._input.arrays import Place
+
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+
+
+def check_labels(labels: list[Any], place: Place) -> None:
+    """Require labels to be all strings or all finite numbers."""
+    kinds = set(map(type, labels))
+    if all(issubclass(kind, str) for kind in kinds) or kinds <= {int, bool, np.int64}:
+        return
+    for i, label in enumerate(labels):
+        is_nan = isinstance(label, float | np.floating) and not math.isfinite(label)
+        if is_nan or not isinstance(label, (str, *_NUMBERS)):
+            raise ValueError(
+                f"y has {reprlib.repr(label)} at {place(i)}. A label must be a string or a "
+                "number, and not None, NaN or infinity."
+            )
+        if isinstance(label, str) != isinstance(labels[0], str):
+            raise ValueError(
+                f"y mixes strings and numbers: {labels[0]!r} at {place(0)} and {label!r} at "
+                f"{place(i)}. Use one kind of label."
+            )
+
+
+def label_array(labels: list[Any]) -> np.ndarray:
+    """Put checked labels in an array that changes no value and no type."""
+    plain = [plain_value(label) for label in labels]
+    # NumPy's strings drop trailing NULs, and its numbers turn a mixture into floats.
+    if set(map(type, plain)) in ({int}, {float}, {bool}):
+        array = np.array(labels)
+        if type(array.item(0)) is type(plain[0]):
+            return array
+    return np.array(plain, dtype=object)
+
+
+def plain_value(value: Any) -> Any:
+    """Return a NumPy scalar as the Python value that it stands for, and anything else as is."""
+    if isinstance(value, np.str_):
+        return str.__str__(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def label_indices(labels: list[Any], classes: np.ndarray) -> np.ndarray:
+    """Return each label's position in `classes`, or -1 for one that is not there."""
+    index = {label: k for k, label in enumerate(classes.tolist())}
+    return np.fromiter(map(index.get, labels, repeat(-1)), np.int32, len(labels))
+
+
+def checked_indices(labels: list[Any], classes: np.ndarray, place: Place) -> np.ndarray:
+    """Return `label_indices` for a caller's y, which must be of the same kind as the classes."""
+    check_labels(labels, place)
+    if labels and isinstance(labels[0], str) != isinstance(classes[0], str):
+        raise ValueError(
+            f"y has labels such as {labels[0]!r}, but the model was trained on labels such as "
+            f"{classes.item(0)!r}."
+        )
+    return label_indices(labels, classes)

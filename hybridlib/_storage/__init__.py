@@ -1,0 +1,1 @@
+"""Saved models: the file, its fields, and the pickles of earlier releases."""

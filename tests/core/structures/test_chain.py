@@ -1,0 +1,144 @@
+"""Chain inference against a list of every labelling."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numba import njit
+from numpy.testing import assert_allclose
+from scipy.special import entr, logsumexp, softmax
+
+from hybridlib._core import marginals, margins, nbest, simd, viterbi
+from hybridlib._core.numerics.simd import exp, load, padded_copy, padded_zeros, store
+from hybridlib._core.structures.chain.inference import (
+    best_other_path,
+    best_path,
+    forward_backward,
+    make_trellis,
+)
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+
+
+@st.composite
+def chains(draw, forbid=False):
+    """Scores from flat to far beyond the range of exp, with or without ties."""
+    K = draw(st.sampled_from([1, 2, 3, 5, 8, 9, 17]))
+    T = draw(st.integers(1, 5 if K < 8 else 3))
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    scales = st.sampled_from([0.0, 1.0, 30.0, 60.0, 400.0, 1e4])
+    S, A = draw(scales) * rng.normal(size=(T, K)), draw(scales) * rng.normal(size=(K, K))
+    if draw(st.booleans()):
+        S, A = S.round(), A.round()
+    if forbid:
+        S[rng.random(S.shape) < 0.3] = A[rng.random(A.shape) < 0.3] = -np.inf
+    return S, A, rng.integers(K, size=T).astype(np.int32)
+
+
+def score(S, A, paths):
+    paths = np.atleast_2d(paths)
+    return S[np.arange(len(S)), paths].sum(axis=1) + A[paths[:, :-1], paths[:, 1:]].sum(axis=1)
+
+
+def enumerate_paths(S, A):
+    paths = np.array(list(itertools.product(range(len(A)), repeat=len(S))))
+    return paths, score(S, A, paths)
+
+
+@njit
+def run_forward_backward(S, A, work, nodes, edges):
+    return forward_backward(S, A, work, nodes, edges)
+
+
+@njit
+def run_viterbis(S, A, y, work, augmented, other):
+    return best_path(S, A, y, work, augmented), best_other_path(S, A, y, work, other)
+
+
+@njit
+def run_exp(table):
+    for t in range(len(table)):
+        store(table, t, 0, exp(load(table, t, 0)))
+
+
+def test_vector_exp_is_right_to_rounding():
+    x = np.linspace(-699.9, 699.9, 10_000 * simd.LANES).reshape(-1, simd.LANES)
+    x[0, :3] = -np.inf, -1e300, -750
+    table = x.copy()
+    run_exp(table)
+    assert_allclose(table, np.exp(x), rtol=1e-15)
+
+
+@seeded
+@given(chains())
+def test_partition_marginals_and_entropy(chain):
+    S, A, _ = chain
+    (T, K), (paths, f) = S.shape, enumerate_paths(S, A)
+    p = softmax(f)
+    true_edges = np.zeros((K, K))
+    np.add.at(true_edges, (paths[:, :-1], paths[:, 1:]), p[:, None])
+
+    nodes, edges = padded_zeros(T, K), padded_zeros(K, K)
+    work = make_trellis(T, K)
+    log_z, entropy = run_forward_backward(padded_copy(S), padded_copy(A), work, nodes, edges)
+    assert log_z == pytest.approx(logsumexp(f), rel=1e-12, abs=1e-11)
+    assert entropy == pytest.approx(entr(p).sum(), abs=1e-12 * (1 + np.abs(f).max()))
+    assert_allclose(nodes[:, :K], np.tensordot(p, np.eye(K)[paths], 1), atol=1e-10)
+    assert_allclose(edges[:, :K], true_edges, atol=1e-10)
+    assert not nodes[:, K:].any() and not edges[:, K:].any()
+
+
+@seeded
+@given(chains(), st.booleans())
+def test_cost_augmented_and_best_other_labellings(chain, y_is_best):
+    S, A, y = chain
+    paths, f = enumerate_paths(S, A)
+    y = paths[f.argmax()].astype(np.int32) if y_is_best else y
+    wrong = (paths != y).sum(axis=1)
+    augmented, other = np.zeros((2, len(y)), np.int32)
+    tables = padded_copy(S), padded_copy(A)
+    values = run_viterbis(*tables, y, make_trellis(*S.shape), augmented, other)
+
+    best_other = f[wrong > 0].max(initial=-np.inf)
+    assert values == pytest.approx(((f + wrong).max(), best_other), abs=1e-9)
+    assert score(S, A, augmented)[0] + (augmented != y).sum() == pytest.approx(values[0], abs=1e-9)
+    if len(paths) > 1:
+        assert (other != y).any()
+        assert score(S, A, other)[0] == pytest.approx(best_other, abs=1e-9)
+    margin = margins(S, np.array([0, len(y)]), A, y)
+    assert margin == pytest.approx(score(S, A, y) - best_other, abs=1e-9)
+
+
+@seeded
+@given(chains() | chains(forbid=True), st.integers(1, 40))
+def test_decoding_with_and_without_forbidden_labels(chain, n):
+    S, A, _ = chain
+    starts, (paths, f) = np.array([0, 0, len(S)]), enumerate_paths(S, A)
+    labels, best = viterbi(S, starts, A)
+    nodes, log_z = marginals(S, starts, A)
+    top, scores = nbest(S, A, n)
+    assert best == pytest.approx([0, f.max()], abs=1e-9)
+    assert log_z == pytest.approx([0, logsumexp(f)], abs=1e-9)
+    assert scores == pytest.approx(np.sort(f[f > -np.inf])[::-1][:n], abs=1e-9)
+    if f.max() > -np.inf:
+        assert_allclose(nodes, np.tensordot(softmax(f), np.eye(len(A))[paths], 1), atol=1e-10)
+        assert score(S, A, top) == pytest.approx(scores, abs=1e-9)
+        assert len(np.unique(top, axis=0)) == len(top)
+        assert top[0].tolist() == labels.tolist()
+
+
+@pytest.mark.parametrize("stay", [2.0, 900.0])
+def test_a_long_chain_matches_its_closed_form(stay):
+    T, K = 100_000, 3
+    nodes, log_z = marginals(np.full((T, K), 1e3), np.array([0, T]), stay * np.eye(K))
+    expected = 1e3 * T + np.log(K) + (T - 1) * np.logaddexp(stay, np.log(K - 1))
+    assert log_z[0] == pytest.approx(expected, rel=1e-10)
+    assert_allclose(nodes, 1 / K, atol=1e-10)
+
+
+def test_one_huge_score_does_not_swallow_the_rest():
+    S, starts = np.array([[1e200, -1e200], [0.0, 1.0]]), np.array([0, 2])
+    assert viterbi(S, starts, np.zeros((2, 2)))[0].tolist() == [0, 1]
+    assert_allclose(marginals(S, starts, np.zeros((2, 2)))[0], [[1, 0], softmax([0, 1])])

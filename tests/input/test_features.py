@@ -1,0 +1,175 @@
+from collections import Counter
+from decimal import Decimal
+from types import MappingProxyType
+
+import numpy as np
+import pycrfsuite
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hybridlib._input.features import Encoder, learn_features
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
+place = "token {}".format
+
+texts = st.text("ab:1\n\0🙂", max_size=2)
+values = st.recursive(
+    texts | st.booleans() | st.integers(-3, 3) | st.just(2.5) | st.lists(texts) | st.sets(texts),
+    lambda inner: st.dictionaries(texts, inner, max_size=3),
+    max_leaves=4,
+)
+batches = st.lists(st.dictionaries(texts, values, max_size=4) | st.lists(texts), max_size=6)
+
+
+def learn(tokens, min_freq=1, weights=None):
+    weights = np.ones(len(tokens)) if weights is None else np.array(weights)
+    X, encoder = learn_features(tokens, weights, min_freq, place)
+    return X, encoder.vocabulary
+
+
+def as_dicts(X, vocabulary):
+    X.check_format(full_check=True)
+    return [{name: row[j] for name, j in vocabulary.items() if row[j]} for row in X.toarray()]
+
+
+def spell_out(value, name=None):
+    """Yield (name, value) by the documented rules, in the plainest way."""
+    prefix = "" if name is None else f"{name}:"
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from spell_out(inner, prefix + key)
+    elif isinstance(value, str | list | set):
+        yield from ((prefix + text, 1) for text in ([value] if isinstance(value, str) else value))
+    else:
+        yield name, value
+
+
+def totals(token, names):
+    found = Counter()
+    for name, value in spell_out(token):
+        found[name] += value
+    return {name: value for name, value in found.items() if value and name in names}
+
+
+@pytest.mark.parametrize(
+    "token",
+    [
+        {"a": "b", "n": "2.5"},
+        {"a": 2.5, "t": True, "i": -3},
+        {"a": {"b": "c", "d": {"e": 2}}},
+        {"a": ["x", "y"], "s": {"x", "y"}},
+        {b"a": b"b", "é": "ü".encode()},
+        ["x", "y", b"z"],
+    ],
+)
+def test_features_are_python_crfsuite_s(token):
+    assert as_dicts(*learn([token])) == pycrfsuite.ItemSequence([token]).items()
+
+
+@pytest.mark.parametrize(
+    ("token", "expected"),
+    [
+        (["x", "y", "x"], {"x": 2, "y": 1}),
+        ({"e": [0.1, 0.2], "w": "a"}, {"e:0": 0.1, "e:1": 0.2, "w:a": 1}),
+        ({"n": {"e": np.array([1, 2], np.float32)}}, {"n:e:0": 1, "n:e:1": 2}),
+        ({"a": np.True_, "b": np.int8(2), "c": Decimal(3)}, {"a": 1, "b": 2, "c": 3}),
+        ({np.str_("a"): np.str_("b"), "c": np.array(["d"])}, {"a:b": 1, "c:d": 1}),
+        (MappingProxyType({"a": "b"}), {"a:b": 1}),
+        (np.array(["x", "y"]), {"x": 1, "y": 1}),
+        (frozenset("xy"), {"x": 1, "y": 1}),
+    ],
+)
+def test_other_forms_worked_by_hand(token, expected):
+    X, vocabulary = learn([token])
+    assert as_dicts(X, vocabulary) == [expected]
+    assert set(map(type, vocabulary)) == {str}
+
+
+@seeded
+@given(batches, batches, st.integers(1, 3))
+@pytest.mark.filterwarnings("ignore:min_freq")
+def test_any_batch_follows_the_rules(training, new, min_freq):
+    counts = Counter(name for token in training for name in dict(spell_out(token)))
+    names = {name for name, count in counts.items() if count >= min_freq}
+    X, vocabulary = learn(training, min_freq)
+    assert as_dicts(X, vocabulary) == [totals(token, names) for token in training]
+    encoded = Encoder.of(list(vocabulary)).encode(new, place)
+    assert as_dicts(encoded, vocabulary) == [totals(token, names) for token in new]
+    assert vocabulary.keys() == names
+
+
+def test_min_freq_counts_tokens_whatever_their_values():
+    tokens = [{"zero": False, "signs": 1, "big": 99}, {"zero": 0, "signs": -1}, ["twice", "twice"]]
+    assert list(learn(tokens, 2)[1]) == list(learn(tokens, 2, [0.1] * 3)[1]) == ["zero", "signs"]
+
+
+def test_a_long_corpus_of_mixed_tokens_keeps_its_rows_and_places():
+    tokens = [[f"w:{i % 7}"] for i in range(2500)] + [{"w": str(i % 7)} for i in range(2500, 3000)]
+    assert as_dicts(*learn(tokens)) == [{f"w:{i % 7}": 1} for i in range(3000)]
+    with pytest.raises(ValueError, match="token 3000"):
+        learn([*tokens, {"v": np.inf}])
+
+
+def test_many_names_are_numbered_as_a_dict_would_number_them():
+    names = [str(n) * (n % 5) for n in np.random.default_rng(0).integers(30_000, size=60_000)]
+    expected = {name: j for j, name in enumerate(dict.fromkeys(names))}
+    X, encoder = learn_features([[name] for name in names], np.ones(len(names)), 1, place)
+    assert encoder.vocabulary == expected
+    assert X.indices.tolist() == [expected[name] for name in names]
+    probes = [str(n) for n in range(30_000)]
+    assert encoder.encode([probes], place).indices.tolist() == [
+        expected[name] for name in probes if name in expected
+    ]
+
+
+def circular():
+    token = {}
+    token["self"] = token
+    return token
+
+
+@pytest.mark.parametrize(
+    "token",
+    [
+        {1: "a"},
+        {"a": {2: 1}},
+        {"a": 1j},
+        {"a": 10**400},
+        {"a": ["x", 1]},
+        {"a": {1, 2}},
+        {"a": np.ones((2, 2))},
+        {"a": [0.5, np.nan]},
+        {"a": np.datetime64(1, "ns")},
+        {"a": object()},
+        [("a", 1.0)],
+        [["a"]],
+        "word",
+        circular(),
+    ],
+)
+def test_what_has_no_meaning_is_refused_where_it_stands(token):
+    with pytest.raises(ValueError, match="token 1"):
+        learn([["fine"], token])
+    with pytest.raises(ValueError, match="token 1"):
+        Encoder.of(["fine"]).encode([["fine"], token], place)
+
+
+def test_a_vector_keeps_its_length():
+    with pytest.raises(ValueError, match=r"token 600: feature 'e' .* length 1, .* length 2"):
+        learn([{"e": [1.0, 2.0]}] * 600 + [{"e": [1.0]}])
+    _, encoder = learn_features([{"e": [1.0, 2.0]}] * 2, np.ones(2), 2, place)
+    for length in (1, 300):
+        with pytest.raises(ValueError, match=f"token 0: feature 'e' .* length {length},"):
+            encoder.encode([{"e": np.ones(length)}], place)
+
+
+@pytest.mark.filterwarnings("error")
+def test_having_no_usable_feature_gets_a_warning():
+    encoder = Encoder.of(["known"])
+    encoder.encode([["new"]] * 19, place)
+    encoder.encode([["new"]] * 19 + [["known"]], place)
+    with pytest.warns(UserWarning, match="None of these 20 tokens"):
+        encoder.encode([["new"]] * 20, place)
+    with pytest.warns(UserWarning, match="min_freq=2 leaves no feature"):
+        learn([["a"], ["b"]], 2)
