@@ -3,6 +3,9 @@
 from hybridlib._estimators.classifier import HybridClassifier
 from hybridlib._estimators.loading import load
 from hybridlib._estimators.tagger import HybridTagger
+from hybridlib._storage import legacy as _legacy
 
 __all__ = ["HybridClassifier", "HybridTagger", "load"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+_legacy.register()

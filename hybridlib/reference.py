@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from hybridlib._estimators.base import HybridEstimator
+from hybridlib._estimators.training import prepare
 
 try:
     import cvxpy as cp
@@ -113,8 +115,8 @@ def solve(
     """
     if not isinstance(estimator, HybridEstimator):
         raise TypeError(f"solve needs a HybridClassifier or a HybridTagger, not {estimator!r}.")
-    estimator._check_parameters()
-    tokens, starts, labels, weights, n_classes = estimator._read_training(X, y, sample_weight).data
+    tokens, structure, labels, weights = prepare(estimator, X, y, sample_weight).data
+    starts, n_classes = structure.starts, structure.n_labels
     lengths = np.diff(starts)
     _check_size(lengths, n_classes, tokens.shape[1], linear=estimator.kernel == "linear")
     features = _features(estimator, tokens, np.repeat(weights, lengths))
@@ -202,7 +204,10 @@ def _gram(estimator: HybridEstimator, tokens: Any, weights: np.ndarray) -> np.nd
         elif gamma == "auto":
             gamma = 1 / tokens.shape[1]
         settings = {"gamma": gamma, "degree": estimator.degree, "coef0": estimator.coef0}
-        gram = pairwise_kernels(tokens, metric=estimator.kernel, filter_params=True, **settings)
+        if estimator.kernel == "rbf":  # scikit-learn's loses its digits far from the origin.
+            gram = np.exp(-gamma * cdist(tokens, tokens, "sqeuclidean"))
+        else:
+            gram = pairwise_kernels(tokens, metric=estimator.kernel, filter_params=True, **settings)
     return _dense(gram) + bool(estimator.fit_intercept)
 
 

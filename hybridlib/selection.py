@@ -10,12 +10,12 @@ from joblib.parallel import effective_n_jobs, get_active_backend
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from hybridlib._core import Solution, Trail, kernel_scores
-from hybridlib._estimators.base import HybridEstimator, Problem, kernel_support
-from hybridlib._input.arrays import Matrix, canonical
+from hybridlib._estimators.base import HybridEstimator
+from hybridlib._estimators.training import prepare
+from hybridlib._input.parameters import check_parameters
 
 __all__ = ["HybridPath", "hybrid_path"]
 
@@ -61,10 +61,8 @@ def hybrid_path(
 ) -> HybridPath:
     """Cross-validate every pair of alpha and lam.
 
-    The scores are `GridSearchCV`'s, within the estimator's `tol`. Each fold encodes its features
-    and prepares its kernel once, from its own training part, and each fit starts from the best
-    blend of the dual solutions before it. A job holds ten of those, or as few as three if they
-    would take more than 512 MB.
+    The scores are `GridSearchCV`'s, within the estimator's `tol`. Each fold encodes its training
+    part and prepares its kernel once, and each fit starts from its neighbour's dual solution.
 
     Parameters
     ----------
@@ -102,7 +100,7 @@ def hybrid_path(
     estimator = clone(estimator).set_params(verbose=False)
     alphas, lams = _check_grid(estimator, alphas, lams)
     X, y = (list(part) if isinstance(part, Iterator) else part for part in (X, y))
-    estimator._pack(X, y)  # So that an error names a place in the whole of X, not in a fold.
+    prepare(estimator, X, y)  # So that an error names a place in the whole of X, not in a fold.
     X, y, groups = indexable(X, y, groups)
     folds = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
     if not folds:
@@ -130,7 +128,7 @@ def _check_grid(estimator: HybridEstimator, alphas: Any, lams: Any) -> list[np.n
         if not values:
             raise ValueError(f"{name}s must be a list of at least one number; got {given!r}.")
         for value in values:
-            estimator.set_params(**{name: value})._check_parameters()
+            check_parameters(**estimator.set_params(**{name: value}).get_params())
         axes.append(np.array(values, dtype=np.float64))
     return axes
 
@@ -146,59 +144,22 @@ def _score_fold(
     tick: Callable[[], Any] | None,
 ) -> np.ndarray:
     """Return one fold's scores, alphas by lams."""
-    estimator = clone(estimator)
+    estimator = clone(estimator).set_params(warm_start=True)
     X_train, X_test, y_train, y_test = (_safe_indexing(a, rows) for a in (X, y) for rows in fold)
-    if estimator.kernel == "precomputed":
+    if get_tags(estimator).input_tags.pairwise:
         X_train, X_test = (np.asarray(part)[:, fold[0]] for part in (X_train, X_test))
-    problem = estimator._pack(X_train, y_train)
-    estimator.__dict__.update(problem.attributes, _kernel=problem.kernel)
-    features, starts = estimator._read(X_test)
-
-    cells = _route(alphas, lams)
-    settings = [{"alpha": float(alphas[i]), "lam": float(lams[j])} for i, j in cells]
-    solutions = _walk(estimator, problem, settings, tick)
-    fits = _with_products(solutions, problem, features, float(estimator.cache_size))
+    training = prepare(estimator, X_train, y_train)
     table = np.empty((len(alphas), len(lams)))
-    for cell, setting, (solution, products) in zip(cells, settings, fits, strict=True):
-        estimator.set_params(**setting)._adopt(problem, solution)
-        # The scorer sees an ordinary estimator and the user's own X, whose scores are at hand.
-        estimator._scored = X_test, products, starts
-        table[cell] = scorer(estimator, X_test, y_test)
+    for i, j in _route(alphas, lams):
+        training.fit(estimator.set_params(alpha=float(alphas[i]), lam=float(lams[j])))
+        table[i, j] = scorer(estimator, X_test, y_test)
+        if tick is not None:
+            tick()
     return table
 
 
-def _route(alphas: np.ndarray, lams: np.ndarray) -> list[tuple[int, int]]:
-    """Go down the lams. For each, take the extreme alphas first, as the rest blend from them."""
-    order = np.roll(np.argsort(alphas), 1).tolist()  # the highest, the lowest, and then upwards
-    return [(i, j) for j in np.argsort(-lams).tolist() for i in order]
-
-
-def _walk(
-    estimator: HybridEstimator,
-    problem: Problem,
-    settings: list[dict[str, float]],
-    tick: Callable[[], Any] | None,
-) -> Iterator[Solution]:
-    """Solve for each setting in turn, starting from a blend of the solutions before it."""
-    model = estimator._score_model(problem)
-    trail = Trail(model)
-    for setting in settings:
-        solution = estimator.set_params(**setting)._solve(model, trail)
-        if tick is not None:
-            tick()
-        yield solution._replace(state=None)
-
-
-def _with_products(
-    solutions: Iterator[Solution], problem: Problem, features: Matrix, cache_size: float
-) -> Iterable[tuple[Solution, np.ndarray]]:
-    """Pair each solution with its scores on held-out features, short of the intercept."""
-    kernel = problem.kernel
-    if kernel is None:
-        return ((solution, features @ solution.weights) for solution in solutions)
-    # Finishing the walk frees its kernel cache, and one pass over the held-out kernel serves all.
-    solved = list(solutions)
-    support = kernel_support(kernel, problem.data.X, problem.rows)
-    weights = np.hstack([solution.weights for solution in solved])
-    products = kernel_scores(kernel, canonical(features), support, weights, cache_size)
-    return zip(solved, np.hsplit(products, len(solved)), strict=True)
+def _route(alphas: np.ndarray, lams: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Go down the lams, and to and fro along the alphas, so that each step is short."""
+    for turn, j in enumerate(np.argsort(-lams)):
+        for i in np.argsort(alphas)[:: 1 if turn % 2 else -1]:
+            yield i, j

@@ -44,8 +44,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
     ],
 )
 def test_docstring_examples_run(name):
-    result = doctest.testmod(importlib.import_module(name))
-    assert result.attempted and not result.failed
+    module, runner = importlib.import_module(name), doctest.DocTestRunner()
+    source = Path(module.__file__).read_text(encoding="utf-8")
+    for docstring in re.findall(r'"""(.*?)"""', source, re.DOTALL):
+        runner.run(doctest.DocTestParser().get_doctest(docstring, vars(module), name, None, 0))
+    assert runner.tries and not runner.failures
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -102,8 +102,26 @@ def test_imports_run_one_way():
     graph = import_graph()
     TopologicalSorter(graph).prepare()  # Raises CycleError, which names the cycle.
     core = {module for module in graph if module.startswith("hybridlib._core")}
-    assert set().union(*(graph[module] for module in core)) - core == {
-        "hybridlib._core.numerics.memory"
-    }
-    assert not graph["hybridlib._core.numerics.memory"]
+    assert set().union(*(graph[module] for module in core)) <= core
+    layers = ["numerics", "structures", "models", "solvers"]
+    for i, layer in enumerate(layers):
+        used = set().union(*(graph[module] for module in core if f".{layer}" in module))
+        assert not [module for module in used for above in layers[i + 1 :] if above in module]
     assert [module for module in graph.keys() - MODULES if graph[module] & set(MODULES)] == []
+
+
+def parameters(value):
+    return [p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()]
+
+
+@pytest.mark.parametrize("line", (ROOT / "tests/released.txt").read_text().splitlines())
+def test_a_released_name_keeps_its_signature(line):
+    """It may only gain optional parameters, and none that moves a positional one."""
+    name, bracket, rest = line.partition("(")
+    value = pkgutil.resolve_name(name)
+    if bracket:
+        old, new = parameters(eval(f"lambda {rest[:-1]}: 0")), parameters(value)
+        n = sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in old)
+        assert new[:n] == old[:n]
+        assert [p for p in old if p not in new] == []
+        assert [p for p in new if p not in old and p.default is p.empty] == []

@@ -133,7 +133,8 @@ def test_nothing_is_imported_from_the_code_under_test():
     nodes = ast.walk(ast.parse(Path(reference.__file__).read_text(encoding="utf-8")))
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     assert {name for name in modules if name.startswith("hybridlib")} == {
-        "hybridlib._estimators.base"
+        "hybridlib._estimators.base",
+        "hybridlib._estimators.training",
     }
 
 

@@ -66,10 +66,12 @@ def test_a_fold_knows_only_its_own_training_part():
     assert hybrid_path(*arguments, cv=2, scoring=leaked).scores.all()
 
 
-def test_a_larger_grid_encodes_no_more_features_and_computes_no_more_kernels(monkeypatch):
+def test_a_larger_grid_trains_on_no_more_features_and_kernels(monkeypatch):
     def work(alphas, lams):
         calls.clear()
-        hybrid_path(HybridTagger(kernel=kernel), WORDS, CHUNKS, alphas, lams, cv=3)
+        hybrid_path(
+            HybridTagger(kernel=kernel), WORDS, CHUNKS, alphas, lams, 3, scoring=lambda *_: 0
+        )
         return calls.count("read"), sum(size for size in calls if size != "read")
 
     def kernel(A, B):

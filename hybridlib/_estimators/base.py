@@ -2,74 +2,31 @@
 
 import os
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from hybridlib._core import (
-    Kernel,
-    Objective,
-    Solution,
-    TrainingSet,
-    kernel_scores,
-    score_model,
-    solve,
-)
-from hybridlib._input.arrays import LARGEST_SCORE, Matrix, canonical, segment_of, weighted_variance
-from hybridlib._input.parameters import COUNT, check_parameters, check_values
-from hybridlib._storage.saving import save
-
-
-class Problem(NamedTuple):
-    """Training input, checked and packed for the core."""
-
-    data: TrainingSet  # Without the sequences that are empty or weigh nothing.
-    rows: np.ndarray  # The position of each row of data.X among the caller's samples or tokens.
-    attributes: dict[str, Any]  # Fitted attributes that the input alone decides, such as classes_.
-    kernel: Kernel | None = None  # With gamma resolved; None for a linear model.
-
-
-def kernel_support(kernel: Kernel, vectors: Matrix, positions: np.ndarray) -> Matrix:
-    """Return training rows as `kernel_scores` takes them: by position, if it is precomputed."""
-    return positions if kernel.function == "precomputed" else vectors
+from .._input.arrays import LARGEST_SCORE, Matrix, segment_of
+from .._input.features import Encoder
+from .._input.parameters import COUNT, check_parameters, check_values
+from .._storage.archive import write_archive
+from .._storage.schema import describe
+from .scorers import scorer_of
+from .training import Training, prepare
 
 
 class HybridEstimator(BaseEstimator, ABC):
-    """A chain model under the hybrid loss. A classifier's chains have length 1."""
-
-    alpha: float
-    lam: float
-    kernel: Any
-    gamma: float | str
-    degree: int
-    coef0: float
-    cache_size: float
-    fit_intercept: bool
-    solver: str
-    tol: float
-    max_iter: int
-    warm_start: bool
-    random_state: Any
-    verbose: bool
+    """A model under the hybrid loss. Subclasses read their own forms of input, and decode."""
 
     classes_: np.ndarray
     n_features_in_: int
     coef_: np.ndarray
-    dual_coef_: np.ndarray
-    support_: np.ndarray
-    support_vectors_: Matrix
-    intercept_: np.ndarray
-    objective_: float
-    duality_gap_: float
-    n_iter_: int
-    history_: np.ndarray
 
-    _kernel: Kernel | None
-    _state: Any = None  # The dual variables, for a warm start.
-    _scored: tuple[Any, np.ndarray, np.ndarray] | None = None  # (X, products, starts), if known.
+    _kernel: tuple[Any, ...] | None  # The fields of the fitted `Kernel`.
+    _encoder: Encoder | None = None  # None unless features have names.
+    _state: dict[str, Any] | None = None  # For a warm start.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the hybrid objective. A fit that fails or is interrupted changes nothing.
@@ -85,9 +42,7 @@ class HybridEstimator(BaseEstimator, ABC):
         -------
         self
         """
-        problem = self._pack(X, y, sample_weight)
-        earlier = self._state if self.warm_start else None
-        self._adopt(problem, self._solve(self._score_model(problem), earlier))
+        prepare(self, X, y, sample_weight).fit(self)
         return self
 
     def top_features(self, n: int = 10) -> dict[Any, list[tuple[str, float]]]:
@@ -127,123 +82,53 @@ class HybridEstimator(BaseEstimator, ABC):
         """
         check_is_fitted(self)
         self._check_parameters()
-        save(self, path)
+        if type(self).__module__ != "hybridlib":
+            raise ValueError(
+                f"{type(self).__name__} is a subclass, which load() could not rebuild. Pickle it."
+            )
+        write_archive(path, *describe(type(self).__name__, self.get_params(deep=False), vars(self)))
 
     def __getstate__(self) -> dict[str, Any]:
+        """Return plain values, so that a pickle depends on no private name."""
         state = dict(super().__getstate__())
-        state.pop("_scored", None)
         if not self.warm_start:
             state.pop("_state", None)  # The dual variables can be far larger than the model.
+        if self._encoder:
+            state["_encoder"] = self._encoder.names(), self._encoder.vectors
         return state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(self._encoder, tuple):
+            self._encoder = Encoder.of(*self._encoder)
+        if isinstance(self._state, tuple):  # Version 0.1.0 held the dual in another form.
+            del self._state
+
     @abstractmethod
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         """Check and pack training input, leaving the estimator as it is."""
 
     @abstractmethod
     def _read(self, X: Any) -> tuple[Matrix, np.ndarray]:
-        """Check input to predict on. Return a row per token, and where each sequence starts."""
+        """Check input to predict on. Return a row per token, and where each example starts."""
+
+    @abstractmethod
+    def _read_labels(self, y: Any, starts: np.ndarray) -> np.ndarray:
+        """Check labels for that input. Return each one's position in `classes_`, or -1."""
+
+    def _shared_attributes(self, A: np.ndarray) -> dict[str, Any]:
+        """Return the fitted attributes that hold the weights on labels alone."""
+        return {}
 
     def _check_parameters(self) -> None:
         check_parameters(**self.get_params(deep=False))
 
-    def _pack(self, X: Any, y: Any, sample_weight: Any = None) -> Problem:
-        """Return the problem that `fit` would solve, leaving the estimator as it is."""
-        self._check_parameters()
-        problem = self._read_training(X, y, sample_weight)
-        if self.kernel == "linear":
-            return problem
-        data = problem.data._replace(X=canonical(problem.data.X))
-        kernel = Kernel(self.kernel, self._resolve_gamma(data), int(self.degree), float(self.coef0))
-        return problem._replace(data=data, kernel=kernel)
-
-    def _resolve_gamma(self, data: TrainingSet) -> float:
-        if not isinstance(self.gamma, str):
-            return float(self.gamma)
-        if self.kernel not in ("rbf", "poly") or data.X.shape[1] == 0:
-            return 1.0
-        if self.gamma == "auto":
-            return 1 / data.X.shape[1]
-        with np.errstate(all="ignore"):
-            variance = weighted_variance(data.X, np.repeat(data.weights, np.diff(data.starts)))
-        gamma = 1 / (data.X.shape[1] * variance) if variance else 1.0
-        if not 0 < gamma < np.inf:
-            raise ValueError("The variance of X overflows in gamma='scale'. Rescale the features.")
-        return gamma
-
-    def _objective(self) -> Objective:
-        # The two costs agree on single labels, so the classifier has no such parameter.
-        return Objective(float(self.alpha), float(self.lam), getattr(self, "cost", "hamming"))
-
-    def _score_model(self, problem: Problem) -> Any:
-        return score_model(
-            problem.data, problem.kernel, bool(self.fit_intercept), float(self.cache_size)
-        )
-
-    def _solve(self, model: Any, earlier: Any) -> Solution:
-        return solve(
-            model,
-            self._objective(),
-            solver=self.solver,
-            tol=float(self.tol),
-            max_iter=int(self.max_iter),
-            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
-            verbose=bool(self.verbose),
-            earlier=earlier,
-        )
-
-    def _fitted_attributes(self, problem: Problem, solution: Solution) -> dict[str, Any]:
-        fitted = problem.attributes | {
-            "intercept_": solution.intercept,
-            "objective_": float(solution.objective),
-            "duality_gap_": float(solution.duality_gap),
-            "history_": np.asarray(solution.history, dtype=np.float64).reshape(-1, 3),
-            "n_iter_": len(solution.history),
-            "_kernel": problem.kernel,
-            "_state": solution.state,
-            "_scored": None,
-        }
-        if problem.kernel is None:
-            return fitted | {"coef_": np.ascontiguousarray(solution.weights).T}
-        support = np.flatnonzero(solution.weights.any(axis=1))
-        fitted |= {"dual_coef_": solution.weights[support].T, "support_": problem.rows[support]}
-        if problem.kernel.function != "precomputed":
-            fitted["support_vectors_"] = problem.data.X[support]
-        return fitted
-
-    def _adopt(self, problem: Problem, solution: Solution) -> None:
-        """Replace any earlier fit in a single assignment, which Ctrl-C cannot split."""
-        settings = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        self.__dict__ = settings | self._fitted_attributes(problem, solution)
-
     def _scores(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return a new table of scores, tokens by labels, and where each sequence starts."""
+        """Return a new table of scores, tokens by labels, and where each example starts."""
         check_is_fitted(self)
-        if self._scored is not None and self._scored[0] is X:
-            return self._finish_scores(*self._scored[1:])
         features, starts = self._read(X)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._finish_scores(self._products(features), starts)
-
-    def _products(self, features: Matrix) -> np.ndarray:
-        if self._kernel is None:
-            return features @ self.coef_.T
-        if features.shape[0] == 0 or len(self.support_) == 0:
-            return np.zeros((features.shape[0], len(self.classes_)))
-        check_parameters(cache_size=self.cache_size)
-        support, weights = self._support(), self.dual_coef_.T
-        return kernel_scores(
-            self._kernel, canonical(features), support, weights, float(self.cache_size)
-        )
-
-    def _support(self) -> Matrix:
-        """Return a fitted kernel model's `kernel_support`."""
-        return getattr(self, "support_vectors_", self.support_)
-
-    def _finish_scores(
-        self, products: np.ndarray, starts: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        scores = np.ascontiguousarray(products + self.intercept_, dtype=np.float64)
+            scores = np.ascontiguousarray(scorer_of(self).scores(features), dtype=np.float64)
         in_range = np.abs(scores) < LARGEST_SCORE
         if not in_range.all():
             i = segment_of(starts, int(in_range.all(axis=1).argmin()))
@@ -251,5 +136,5 @@ class HybridEstimator(BaseEstimator, ABC):
         return scores, starts
 
     def _feature_names(self) -> list[str]:
-        names = getattr(self, "feature_names_in_", None)
+        names = self._encoder.names() if self._encoder else getattr(self, "feature_names_in_", None)
         return [f"x{j}" for j in range(self.n_features_in_)] if names is None else list(names)

@@ -10,9 +10,9 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
-from hybridlib._core import TrainingSet
-from hybridlib._estimators.base import HybridEstimator, Problem
-from hybridlib._input.arrays import (
+from .._core.structures.chain import Chains
+from .._core.training import TrainingSet
+from .._input.arrays import (
     Matrix,
     as_matrix,
     as_weights,
@@ -20,7 +20,9 @@ from hybridlib._input.arrays import (
     check_gram,
     check_storage,
 )
-from hybridlib._input.labels import check_labels, label_array
+from .._input.labels import check_labels, checked_indices, label_array
+from .base import HybridEstimator
+from .training import Training
 
 
 class HybridClassifier(ClassifierMixin, HybridEstimator):
@@ -38,7 +40,8 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
     alpha : float, default=0.5
         The share of the log loss: 1 is logistic regression and 0 is the SVM.
     lam : float, default=1.0
-        The strength of the L2 penalty. The loss is summed, so this is scikit-learn's 1/C.
+        The strength of the L2 penalty. The loss is summed, so this is scikit-learn's 1/C, or 2/C
+        with two classes, where scikit-learn keeps one row of weights and this keeps two.
     kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
         As in `sklearn.svm.SVC`. A callable maps two matrices to their matrix of kernel values.
     gamma : {"scale", "auto"} or float, default="scale"
@@ -96,6 +99,8 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
     >>> model.predict([[-3.0], [3.0]]).tolist()
     ['a', 'b']
     """
+
+    __module__ = "hybridlib"  # The name that pickles record.
 
     def __init__(
         self,
@@ -183,30 +188,35 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         blank = copy.copy(self)  # scikit-learn notes the columns on the estimator that it is given.
-        X = blank._read_matrix(X, reset=True, dense=self.kernel == "precomputed")
-        y = _read_labels(y)
+        is_gram = self.kernel == "precomputed"
+        X, y = blank._read_matrix(X, reset=True, dense=is_gram), _training_labels(y)
         check_consistent_length(X, y)
         weights = self._weigh_classes(y, as_weights(sample_weight, len(y), "sample"))
         rows = np.flatnonzero(weights)
-        if self.kernel == "precomputed":
+        if is_gram:
             check_gram(X)
         if len(rows) < len(y):
-            X = X[np.ix_(rows, rows)] if self.kernel == "precomputed" else X[rows]
+            X = X[np.ix_(rows, rows)] if is_gram else X[rows]
         classes, indices = np.unique(y[rows], return_inverse=True)
-        starts = np.arange(len(rows) + 1, dtype=np.int64)
-        data = TrainingSet(X, starts, indices.astype(np.int32), weights[rows], len(classes))
+        data = TrainingSet(
+            X, Chains(np.arange(len(rows) + 1), len(classes)), indices, weights[rows]
+        )
         columns = {k: v for k, v in vars(blank).items() if k.endswith("_in_")}
-        return Problem(data, rows, columns | {"classes_": classes})
+        return Training(data, rows, columns | {"classes_": classes})
 
     def _read(self, X: Any) -> tuple[Matrix, np.ndarray]:
-        dense = self._kernel is not None and self._kernel.function == "precomputed"
-        X = self._read_matrix(X, reset=False, dense=dense)
+        X = self._read_matrix(X, reset=False, dense="precomputed" in (self._kernel or ()))
         return X, np.arange(X.shape[0] + 1, dtype=np.int64)
+
+    def _read_labels(self, y: Any, starts: np.ndarray) -> np.ndarray:
+        labels = np.asarray(y, dtype=object).ravel().tolist()
+        check_consistent_length(starts[1:], labels)
+        return checked_indices(labels, self.classes_, "sample {}".format)
 
     def _read_matrix(self, X: Any, *, reset: bool, dense: bool) -> Matrix:
         check_storage(X, "X")
@@ -240,7 +250,7 @@ def _class_factors(class_weight: Any, classes: list[Any]) -> np.ndarray:
     return np.array([class_weight.get(label, 1) for label in classes], dtype=np.float64)
 
 
-def _read_labels(y: Any) -> np.ndarray:
+def _training_labels(y: Any) -> np.ndarray:
     if y is None:
         raise ValueError("HybridClassifier requires y to be passed, but the target y is None.")
     check_storage(y, "y")

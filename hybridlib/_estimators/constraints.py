@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybridlib._core.numerics.memory import require_memory
-from hybridlib._input.arrays import Place
-from hybridlib._input.labels import label_indices
-from hybridlib._input.parameters import check_parameters
+from .._core.numerics.memory import require_memory
+from .._input.arrays import Place
+from .._input.labels import label_indices
+from .._input.parameters import check_parameters
 
 _BIO_TAG = re.compile(r"O|[BI](-.+)?", re.DOTALL)
 

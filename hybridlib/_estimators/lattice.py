@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hybridlib._core import marginals, nbest, viterbi
-from hybridlib._estimators.constraints import Forbidden
-from hybridlib._input.labels import label_indices
-from hybridlib._input.sequences import Layout
+from .._core.structures import decoding
+from .._core.structures.chain import Chains
+from .._core.structures.chain.nbest import nbest
+from .._input.labels import label_indices
+from .._input.sequences import Layout
+from .constraints import Forbidden
 
 
 class Lattice:
@@ -29,10 +31,9 @@ class Lattice:
         if not (transitions < np.inf).all():
             raise ValueError("transitions_ holds NaN or +inf.")
         transitions[forbidden.pairs] = -np.inf
-        self.firsts = starts[:-1][np.diff(starts) > 0]
-        scores[np.ix_(self.firsts, forbidden.first)] = -np.inf
+        scores[np.ix_(starts[:-1][np.diff(starts) > 0], forbidden.first)] = -np.inf
         self.scores, self.starts, self.transitions = scores, starts, transitions
-        self.layout = Layout(starts)
+        self.layout, self.structure = Layout(starts), Chains(starts, len(transitions))
 
     def pin(self, known: Any, classes: np.ndarray) -> None:
         """Rule out every label but the known one, wherever there is one."""
@@ -53,13 +54,13 @@ class Lattice:
 
     def best(self) -> np.ndarray:
         """Return each token's label in the best labelling of its sequence."""
-        labels, totals = viterbi(self.scores, self.starts, self.transitions)
+        labels, totals = decoding.best(self.structure, self.scores, self.transitions)
         _require_a_labelling(totals)
         return labels
 
     def marginals(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each token's distribution over labels, and each sequence's log-partition."""
-        table, log_partitions = marginals(self.scores, self.starts, self.transitions)
+        table, log_partitions = decoding.marginals(self.structure, self.scores, self.transitions)
         _require_a_labelling(log_partitions)
         return table, log_partitions
 
@@ -73,12 +74,9 @@ class Lattice:
     def log_probability(self, labels: np.ndarray) -> np.ndarray:
         """Return the log-probability of each sequence's labels, where -1 is an impossible one."""
         log_partitions = self._centre()
-        arrivals = self.transitions[np.roll(labels, 1), labels]
-        arrivals[self.firsts] = 0
-        terms = self.scores[np.arange(len(labels)), labels] + arrivals
-        terms[labels < 0] = -np.inf
-        owners = np.repeat(np.arange(len(log_partitions)), np.diff(self.starts))
-        return np.minimum(np.bincount(owners, terms, len(log_partitions)) - log_partitions, 0)
+        self.scores[labels < 0] = -np.inf
+        totals = decoding.scores(self.structure, self.scores, self.transitions, labels.clip(0))
+        return np.minimum(totals - log_partitions, 0)
 
     def _centre(self) -> np.ndarray:
         """Shift the best labelling's token scores to 0, and return the log-partitions.

@@ -8,16 +8,18 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from hybridlib._core import Solution, TrainingSet
-from hybridlib._estimators.base import HybridEstimator, Problem
-from hybridlib._estimators.constraints import forbidden_by, warn_if_not_bio
-from hybridlib._estimators.lattice import Lattice
-from hybridlib._estimators.weight_table import WeightTable
-from hybridlib._input.arrays import Matrix, as_weights
-from hybridlib._input.features import Encoder, learn_features, warn_if_labels_leak
-from hybridlib._input.labels import check_labels, checked_indices, label_array, label_indices
-from hybridlib._input.parameters import COUNT, check_values
-from hybridlib._input.sequences import Layout, PerSequence, Sequences, read_sequences, split
+from .._core.structures.chain import Chains
+from .._core.training import TrainingSet
+from .._input.arrays import Matrix, as_weights
+from .._input.features import Encoder, learn_features, warn_if_labels_leak
+from .._input.labels import check_labels, checked_indices, label_array, label_indices
+from .._input.parameters import COUNT, check_values
+from .._input.sequences import Layout, PerSequence, Sequences, read_sequences, split
+from .base import HybridEstimator
+from .constraints import forbidden_by, warn_if_not_bio
+from .lattice import Lattice
+from .training import Training
+from .weight_table import WeightTable
 
 
 class HybridTagger(HybridEstimator):
@@ -105,8 +107,8 @@ class HybridTagger(HybridEstimator):
     [['NOUN', 'VERB']]
     """
 
+    __module__ = "hybridlib"  # The name that pickles record.
     transitions_: np.ndarray
-    _encoder: Encoder | None = None  # None unless features have names.
 
     def __init__(
         self,
@@ -221,7 +223,7 @@ class HybridTagger(HybridEstimator):
             It is -inf where the labelling is forbidden or has a label that training never saw.
         """
         lattice = self._lattice(X)
-        return lattice.log_probability(self._indices(y, lattice.layout))
+        return lattice.log_probability(self._read_labels(y, lattice.starts))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the fraction of tokens that `predict` labels correctly.
@@ -239,7 +241,7 @@ class HybridTagger(HybridEstimator):
         float
         """
         lattice = self._lattice(X)
-        correct = lattice.best() == self._indices(y, lattice.layout)
+        correct = lattice.best() == self._read_labels(y, lattice.starts)
         lengths = np.diff(lattice.starts)
         weights = np.repeat(as_weights(sample_weight, len(lengths), "sequence"), lengths)
         if not weights.any():
@@ -325,7 +327,7 @@ class HybridTagger(HybridEstimator):
         if self.kernel == "precomputed":
             raise ValueError("kernel='precomputed' is for HybridClassifier. Pass a callable.")
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         given = read_sequences(X)
         labels = given.layout.align(y)
         check_labels(labels, given.layout.place)
@@ -344,9 +346,11 @@ class HybridTagger(HybridEstimator):
         forbidden = forbidden_by(self.constraints, classes)
         if isinstance(self.constraints, str):
             warn_if_not_bio(forbidden, indices, starts, sequences.layout.place)
-        data = TrainingSet(features, starts, indices, weights[sequences.filled], len(classes))
+        data = TrainingSet(
+            features, Chains(starts, len(classes)), indices, weights[sequences.filled]
+        )
         attributes = {"classes_": classes, "_encoder": encoder, "n_features_in_": features.shape[1]}
-        return Problem(data, rows, attributes)
+        return Training(data, rows, attributes)
 
     def _learn_features(
         self, sequences: Sequences, labels: list[Any], weights: np.ndarray
@@ -360,9 +364,9 @@ class HybridTagger(HybridEstimator):
             raise ValueError("min_freq applies to named features, but X holds numeric arrays.")
         return sequences.stack(), None
 
-    def _fitted_attributes(self, problem: Problem, solution: Solution) -> dict[str, Any]:
-        fitted = super()._fitted_attributes(problem, solution)
-        return fitted | {"transitions_": solution.transitions}
+    def _shared_attributes(self, A: np.ndarray) -> dict[str, Any]:
+        # Without two tokens in a row there was no table. Untouched pages of zeros cost nothing.
+        return {"transitions_": A if len(A) else np.zeros((A.shape[1],) * 2)}
 
     def _read(self, X: Any) -> tuple[Matrix, np.ndarray]:
         sequences = read_sequences(X)
@@ -372,9 +376,6 @@ class HybridTagger(HybridEstimator):
             return self._encoder.encode(sequences.tokens(), place), starts
         return (sequences.stack() if starts[-1] else np.empty((0, self.n_features_in_))), starts
 
-    def _feature_names(self) -> list[str]:
-        return self._encoder.names() if self._encoder else super()._feature_names()
-
     def _lattice(self, X: Any, known: Any = None) -> Lattice:
         scores, starts = self._scores(X)
         forbidden = forbidden_by(self.constraints, self.classes_)
@@ -383,7 +384,8 @@ class HybridTagger(HybridEstimator):
             lattice.pin(known, self.classes_)
         return lattice
 
-    def _indices(self, y: Any, layout: Layout) -> np.ndarray:
+    def _read_labels(self, y: Any, starts: np.ndarray) -> np.ndarray:
+        layout = Layout(starts)
         return checked_indices(layout.align(y), self.classes_, layout.place)
 
 

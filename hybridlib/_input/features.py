@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hybridlib._input.arrays import Place, offsets, segment_of
-from hybridlib._input.name_index import NameIndex, Names, pack_names
+from .arrays import Place, offsets, segment_of
+from .name_index import NameIndex, Names, pack_names
 
 HOW_TO_MAKE_FEATURES = (
     "A token is a feature dict or a list of feature strings, and X is a list of sequences of "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hybridlib._input.arrays import Place
+from .arrays import Place
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 

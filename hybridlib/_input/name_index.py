@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridlib._core.numerics.jit import jit, step
+from .._core.numerics.jit import jit, step
 
 
 class Names(NamedTuple):

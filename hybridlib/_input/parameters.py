@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hybridlib._core import COSTS, SOLVERS
+from .._core.loss import COSTS
+from .._core.solve import SOLVERS
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -87,7 +88,7 @@ _RULES: dict[str, Rule] = {
     "cost": (lambda v: _is_in(v, *COSTS), f"one of {COSTS}"),
     "min_freq": NONNEGATIVE,
     "constraints": (_is_constraints, "None, 'bio' or a collection of (from, to) pairs of labels"),
-    "solver": (lambda v: _is_in(v, *SOLVERS), f"one of {SOLVERS}"),
+    "solver": (lambda v: _is_in(v, *SOLVERS), f"one of {tuple(SOLVERS)}"),
     "tol": NONNEGATIVE,
     "max_iter": COUNT,
     "warm_start": _FLAG,

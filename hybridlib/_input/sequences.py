@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hybridlib._input.arrays import Matrix, as_matrix, check_finite, offsets, segment_of
-from hybridlib._input.features import HOW_TO_MAKE_FEATURES, is_flat_list
+from .arrays import Matrix, as_matrix, check_finite, offsets, segment_of
+from .features import HOW_TO_MAKE_FEATURES, is_flat_list
 
 _HOW_TO_NEST = f"{HOW_TO_MAKE_FEATURES} Numeric sequences are 2-D arrays, tokens by features."
 

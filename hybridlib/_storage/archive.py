@@ -3,16 +3,14 @@
 import io
 import json
 import os
-import shutil
-import uuid
 import zipfile
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 
-from hybridlib._core.numerics.memory import require_memory
+from .._core.numerics.memory import require_memory
+from .atomic import replacing
 
 FORMAT = "hybridlib"
 VERSION = 1
@@ -22,24 +20,15 @@ _HEADER = "model.json"
 def write_archive(
     path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, np.ndarray]
 ) -> None:
-    """Write beside the target, then rename, so that the target is never seen half written."""
-    target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: its folder does not exist.")
-    if target.exists() and not target.is_file():
-        error = IsADirectoryError if target.is_dir() else OSError
-        raise error(f"Cannot save to {path}: it exists and is not a regular file.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            _write_members(file, {"format": FORMAT, "version": VERSION} | header, arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    """Write the file, atomically."""
+    # Escaping would merge two lone surrogates into one character; "surrogatepass" keeps them.
+    header = {"format": FORMAT, "version": VERSION} | header
+    text = json.dumps(header, ensure_ascii=False, allow_nan=False)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), text.encode("utf-8", "surrogatepass"))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
 def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -50,7 +39,10 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str
             raise ValueError(foreign)
         try:
             with zipfile.ZipFile(file) as archive:
-                header = _read_header(archive)
+                sizes = [m.file_size for m in archive.infolist() if m.compress_type]
+                require_memory(sum(sizes), f"Unpacking {path}", "Load it on a larger machine.")
+                text = archive.read(_HEADER) if _HEADER in archive.namelist() else b"null"
+                header = json.loads(text.decode("utf-8", "surrogatepass"))
                 is_ours = isinstance(header, dict) and header.get("format") == FORMAT
                 if is_ours and header.get("version") == VERSION:
                     return header, _read_arrays(archive)
@@ -69,41 +61,10 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str
     raise ValueError(f"{path} is inconsistent: there is no format version {version!r}.")
 
 
-def _write_members(file: IO[bytes], header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    # Escaping would merge two lone surrogates into one character; "surrogatepass" keeps them.
-    text = json.dumps(header, ensure_ascii=False, allow_nan=False)
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), text.encode("utf-8", "surrogatepass"))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
-
-
-def _read_header(archive: zipfile.ZipFile) -> Any:
-    if _HEADER not in archive.namelist():
-        return None
-    return json.loads(_read_member(archive, _HEADER).decode("utf-8", "surrogatepass"))
-
-
 def _read_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
-    arrays = {}
-    for name in archive.namelist():
-        if name.endswith(".npy"):
-            content = _read_member(archive, name)
-            stream = io.BytesIO(content)
-            npy.read_magic(stream)
-            shape, fortran, dtype = npy.read_array_header_1_0(stream)
-            # Unlike np.load, this allocates for the bytes that are there, not the shape claimed.
-            flat = np.frombuffer(content, dtype, offset=stream.tell())
-            arrays[name.removesuffix(".npy")] = flat.reshape(shape, order="F" if fortran else "C")
-    return arrays
-
-
-def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
-    member = archive.getinfo(name)
-    if member.compress_type == zipfile.ZIP_STORED:
-        if member.compress_size > archive.start_dir:
-            raise EOFError(f"{name} runs past the end of the file")
-    else:
-        require_memory(member.file_size, f"Unpacking {name}", "Load it on a larger machine.")
-    return archive.read(member)
+    # Reading a member whole verifies its checksum.
+    return {
+        name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+        for name in archive.namelist()
+        if name.endswith(".npy")
+    }

@@ -11,7 +11,9 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from hybridlib._estimators.classifier import HybridClassifier
+from hybridlib._estimators.scorers import scorer_of
 from hybridlib._estimators.tagger import HybridTagger
+from hybridlib._estimators.training import prepare, read_labelled
 from hybridlib._input.parameters import NONNEGATIVE, check_parameters, check_values, is_number
 from hybridlib.bounds._gibbs import Examples, GibbsClassifier, GibbsTagger, count_each
 
@@ -151,7 +153,7 @@ class Certificate:
         """
         if self.estimator.kernel == "precomputed":
             raise ValueError("The noise needs k(x, x), which a precomputed test kernel lacks.")
-        data = Examples.read(self.estimator, X, y)
+        data = Examples(*read_labelled(self.estimator, X, y))
         if len(data.starts) == 1:
             raise ValueError("X has no examples to score.")
         chosen, t = np.arange(len(data.starts) - 1), self.rho / self.prior.lam
@@ -219,11 +221,11 @@ def certify(
     _check_request(estimator, delta, loss, prior_size)
     rng = _generator(random_state)
     X, y = _rereadable(X), _rereadable(y)
-    estimator._pack(X, y)  # Bad input is refused wherever it lies, not only in the prior's part.
+    prepare(estimator, X, y)  # Bad input is refused wherever it lies, not only in the prior's part.
     size = X.shape[0] if hasattr(X, "shape") else len(X)
     seen, held_out = np.split(rng.permutation(size), [int(prior_size * size)])
     prior = _fit_prior(estimator, X, y, seen, size)
-    data = Examples.read(prior, X, y)
+    data = Examples(*read_labelled(prior, X, y))
     model = _fit_posterior(prior, X, y, data)
     is_tagger, n = isinstance(prior, HybridTagger), len(held_out)
     gibbs = (GibbsTagger if is_tagger else GibbsClassifier)(prior, model, data, seen)
@@ -259,7 +261,7 @@ def _check_request(estimator: Any, delta: Any, loss: Any, prior_size: Any) -> No
             raise ValueError("A tagger can be certified only with kernel='linear'.")
         if estimator.constraints is not None:
             raise ValueError("A tagger can be certified only with constraints=None.")
-    estimator._check_parameters()
+    check_parameters(**estimator.get_params())
     if estimator.kernel == "poly" and estimator.coef0 < 0:
         raise ValueError("A polynomial kernel is a covariance only with coef0 >= 0.")
     fraction = (lambda v: is_number(v) and 0 < v < 1, "above 0 and below 1")
@@ -297,14 +299,9 @@ def _fit_posterior(prior: Any, X: Any, y: Any, data: Examples) -> Any:
     """Fit on everything, in the prior's space of weights: its kernel, features and labels."""
     model = clone(prior)
     if prior.kernel in ("rbf", "poly"):
-        model.set_params(gamma=prior._kernel.gamma)
-    problem = model._pack(X, y, sample_weight=count_each(data.y < 0, data.starts) == 0)
-    if isinstance(prior, HybridTagger) and prior._encoder:
-        problem = problem._replace(
-            data=problem.data._replace(X=data.X[problem.rows]),
-            attributes={name: getattr(prior, name) for name in problem.attributes},
-        )
-    model._adopt(problem, model._solve(model._score_model(problem), None))
+        model.set_params(gamma=scorer_of(prior).kernel.gamma)
+    training = prepare(model, X, y, sample_weight=count_each(data.y < 0, data.starts) == 0)
+    training.with_features_of(prior, data.X).fit(model)
     return model
 
 

@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from hybridlib._core import kernel_scores
-from hybridlib._estimators.base import HybridEstimator, kernel_support
+from hybridlib._estimators.base import HybridEstimator
+from hybridlib._estimators.scorers import scorer_of
 from hybridlib._input.arrays import Matrix
 
 _MAX_VALUES = 2**24  # In the directions of all the labels together.
@@ -63,13 +63,12 @@ class KernelCovariance:
     """Σ in a kernel's feature space, from the rows of `seen` that have the most curvature."""
 
     def __init__(self, prior: HybridEstimator, X: Matrix, seen: np.ndarray, h: np.ndarray) -> None:
-        kernel: Any = prior._kernel
-        self._prior, self._kernel = prior, kernel
+        self._prior = prior
         n_anchors = min(_MAX_ANCHORS, int(np.sqrt(_MAX_VALUES / len(prior.classes_))))
         top = np.argsort(-h, kind="stable")[:n_anchors]
         rows, root = seen[top], np.sqrt(h[top])[:, None]
         self._rows = X[rows]
-        self._anchors = kernel_support(kernel, self._rows, rows)
+        self._anchors = scorer_of(prior).kernel.operand(self._rows, rows)
         energy, vectors = np.linalg.eigh(root * self._gram(X, rows) * root.T)
         if energy[0] < -1e-5 * energy[-1]:
             raise ValueError("The kernel is not positive semi-definite, so it is no covariance.")
@@ -91,17 +90,20 @@ class KernelCovariance:
 
     def weights(self, model: HybridEstimator, label: int) -> np.ndarray:
         """Return the coordinates of a label's weights along the directions."""
-        table = model.dual_coef_[label, :, None]
-        scores = self._times(self._rows, model._support(), table, constant=False)
-        return (scores[:, 0] + model.intercept_[label]) @ self._axes
+        scorer = scorer_of(model)
+        one_label = scorer._replace(coef=scorer.coef[:, [label]], intercept=scorer.intercept[label])
+        return one_label.scores(self._rows)[:, 0] @ self._axes
 
     def _gram(self, X: Matrix, rows: np.ndarray) -> np.ndarray:
-        return self._times(X[rows], kernel_support(self._kernel, X[rows], rows), np.eye(len(rows)))
+        return self._times(
+            X[rows], scorer_of(self._prior).kernel.operand(X[rows], rows), np.eye(len(rows))
+        )
 
-    def _times(self, X: Matrix, support: Any, table: np.ndarray, constant: bool = True) -> Any:
-        """Return k(X, support) @ table. If `constant`, k includes the intercept's feature."""
-        values = kernel_scores(self._kernel, X, support, table, float(self._prior.cache_size))
-        return values + table.sum(axis=0) if constant and self._prior.fit_intercept else values
+    def _times(self, X: Matrix, support: Any, table: np.ndarray) -> np.ndarray:
+        """Return k(X, support) @ table, where k includes the intercept's feature."""
+        constant = table.sum(axis=0) * self._prior.fit_intercept
+        scorer = scorer_of(self._prior)._replace(coef=table, intercept=constant, support=support)
+        return scorer.scores(X)
 
 
 def inner_products(
@@ -114,7 +116,7 @@ def inner_products(
     if models[0].kernel == "linear":
         plain = [[np.vdot(u.coef_, v.coef_) for v in models] for u in models]
     else:
-        values = [model._products(X) for model in models]
+        values = [scorer_of(model)._replace(intercept=0.0).scores(X) for model in models]
         plain = [[np.vdot(u.dual_coef_.T, f[u.support_]) for f in values] for u in models]
     intercepts = np.stack([model.intercept_ for model in models])
     along = np.zeros((len(models), len(models)))

@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.utils.validation import check_consistent_length
 
-from hybridlib._core import marginals, margins, viterbi
+from hybridlib._core.structures.chain import Chains
+from hybridlib._core.structures.decoding import best, marginals, margins
 from hybridlib._estimators.base import HybridEstimator
+from hybridlib._estimators.scorers import scorer_of
 from hybridlib._estimators.tagger import HybridTagger
-from hybridlib._input.arrays import Matrix, canonical, offsets
-from hybridlib._input.labels import checked_indices
-from hybridlib._input.sequences import Layout
+from hybridlib._input.arrays import Matrix, offsets
 from hybridlib.bounds._covariance import KernelCovariance, LinearCovariance, inner_products
 
 
@@ -30,17 +29,6 @@ class Examples(NamedTuple):
     starts: np.ndarray
     y: np.ndarray  # -1 for a label that the model lacks.
 
-    @classmethod
-    def read(cls, model: HybridEstimator, X: Any, y: Any) -> "Examples":
-        """Check and pack input."""
-        features, starts = model._read(X)
-        if isinstance(model, HybridTagger):
-            return cls(features, starts, model._indices(y, Layout(starts)))
-        labels = np.asarray(y, dtype=object).ravel().tolist()
-        check_consistent_length(features, labels)
-        indices = checked_indices(labels, model.classes_, "sample {}".format)
-        return cls(canonical(features), starts, indices)
-
     def tokens(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of these examples, and where each example starts among those rows."""
         rows = np.concatenate([np.arange(*self.starts[i : i + 2]) for i in chosen])
@@ -50,10 +38,6 @@ class Examples(NamedTuple):
 def count_each(marked: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Count the marked tokens of each example."""
     return np.diff(offsets(marked)[starts])
-
-
-def _scores(model: HybridEstimator, X: Matrix) -> np.ndarray:
-    return model._products(X) + model.intercept_
 
 
 def _loss_of_margin(margin: np.ndarray, loss: str) -> np.ndarray:
@@ -69,7 +53,7 @@ class GibbsClassifier:
         self, prior: HybridEstimator, model: HybridEstimator, data: Examples, seen: np.ndarray
     ) -> None:
         self._model = model
-        p = softmax(_scores(prior, data.X[seen]), axis=1)
+        p = softmax(scorer_of(prior).scores(data.X[seen]), axis=1)
         kind = LinearCovariance if prior.kernel == "linear" else KernelCovariance
         self._covariances = [kind(prior, data.X, seen, h) for h in (p * (1 - p)).T]
         self.largest_t = min(covariance.largest_t for covariance in self._covariances)
@@ -99,7 +83,9 @@ class GibbsClassifier:
     def _moments(self, data: Examples, rows: np.ndarray, ts: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores and, for each t, their deviation. Classes run down, for speed."""
         variances = [covariance.variances(data.X, rows, ts).T for covariance in self._covariances]
-        return _scores(self._model, data.X[rows]).T.copy(), np.sqrt(np.stack(variances, axis=1))
+        return scorer_of(self._model).scores(data.X[rows]).T.copy(), np.sqrt(
+            np.stack(variances, axis=1)
+        )
 
     @staticmethod
     def _mean_loss(scores: np.ndarray, y: np.ndarray, loss: str) -> float:
@@ -120,7 +106,11 @@ class GibbsTagger:
     ) -> None:
         self._model = model
         tokens, starts = data.tokens(seen)
-        p, _ = marginals(_scores(prior, data.X[tokens]), starts, prior.transitions_)
+        p, _ = marginals(
+            Chains(starts, len(prior.classes_)),
+            scorer_of(prior).scores(data.X[tokens]),
+            prior.transitions_,
+        )
         h = (p * (1 - p)).clip(0).mean(axis=1)
         self._covariance = LinearCovariance(prior, data.X, tokens, h)
         # To the next token, the previous label is one more feature, of about this energy.
@@ -139,7 +129,7 @@ class GibbsTagger:
         for group in groups:
             tokens, starts = data.tokens(group)
             X, y = data.X[tokens], data.y[tokens]
-            scores, coordinates = _scores(self._model, X), self._coordinates(X)
+            scores, coordinates = scorer_of(self._model).scores(X), self._coordinates(X)
             for i, t in enumerate(ts):
                 states, moves = self._noise(*coordinates, t, rng)
                 for j, sigma in enumerate(sigmas[i]):
@@ -154,7 +144,7 @@ class GibbsTagger:
         total, spans = 0.0, list(pairwise(data.starts))
         for first, last in (spans[i] for i in chosen):
             X, y, starts = data.X[first:last], data.y[first:last], offsets([last - first])
-            scores, coordinates = _scores(self._model, X), self._coordinates(X)
+            scores, coordinates = scorer_of(self._model).scores(X), self._coordinates(X)
             for _ in range(self.draws):
                 states, moves = self._noise(*coordinates, t, rng)
                 S, A = scores + sigma * states, self._model.transitions_ + sigma * moves
@@ -183,8 +173,8 @@ class GibbsTagger:
         S: np.ndarray, starts: np.ndarray, A: np.ndarray, y: np.ndarray, loss: str
     ) -> float:
         if loss == "hamming":
-            wrong = count_each(viterbi(S, starts, A)[0] != y, starts)
+            wrong = count_each(best(Chains(starts, len(A)), S, A)[0] != y, starts)
             return np.mean(wrong / np.diff(starts).clip(1))
         unknown = count_each(y < 0, starts) > 0
-        margin = np.where(unknown, -np.inf, margins(S, starts, A, y.clip(0)))
+        margin = np.where(unknown, -np.inf, margins(Chains(starts, len(A)), S, A, y.clip(0)))
         return _loss_of_margin(margin, loss).mean()

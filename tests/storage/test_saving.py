@@ -157,6 +157,15 @@ def test_a_bad_path_is_named(path):
         fit("tagger-linear").save(path.parent)
 
 
+def test_a_folder_that_refuses_is_reported_by_the_target_s_name(path, monkeypatch):
+    def refuse(draft, *_):
+        raise PermissionError(13, "Permission denied", str(draft))
+
+    monkeypatch.setattr(Path, "open", refuse)
+    with pytest.raises(PermissionError, match=r"denied: '.*model'$"):
+        fit("tagger-linear").save(path)
+
+
 def test_every_truncation_is_reported(path):
     fit("tagger-rbf").save(path)
     whole = path.read_bytes()

@@ -1,39 +1,71 @@
 """What the solvers need from a score model. Linear and kernel models differ in nothing else."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from hybridlib._core.numerics.tables import Rows
-from hybridlib._core.problem import TrainingSet
-from hybridlib._core.visit import Batch
+from ..numerics.memory import require_memory
+from ..numerics.simd import padded, padded_zeros
+from ..numerics.tables import Rows
+from ..structures.protocol import Problem
+from ..training import TrainingSet
 
-# An example's tokens move in one step, and partly pull the same way. A row's stiffness adds this
-# share of what it would be if they all did, which matters only for long sequences.
-TOGETHER = 0.04
+# One step moves all of an example's tokens. If they were unrelated D's curvature would be Σ ‖xₜ‖²,
+# and if they were all alike, (Σ ‖xₜ‖)². Our estimate is the first plus this share of the second.
+ALIKE = 0.04
+# A sum's rounding error is taken to be at most this share of the total size of its terms.
+ROUNDING = 4 * np.finfo(float).eps
 
 
 class Weights(NamedTuple):
     """A fitted model, unpadded and in the user's features."""
 
-    weights: np.ndarray  # features by labels; for a kernel, training tokens by labels
+    coef: np.ndarray  # features by labels; for a kernel, training tokens by labels
     intercept: np.ndarray
-    transitions: np.ndarray
+    shared: np.ndarray  # A
+
+
+class Coupling(NamedTuple):
+    """How tokens reach a table V: scores are ``read @ V``, and an update adds ``write.T @ δ``.
+
+    A linear model's table is its weights, which tokens read through their features. A kernel
+    model's table is the scores themselves: a token reads its own row, and writes to every row in
+    proportion to the kernel.
+    """
+
+    read: Rows
+    write: Rows
+
+
+class Batch(NamedTuple):
+    """Examples to visit, and the part of a model that they touch."""
+
+    examples: np.ndarray
+    rows: np.ndarray  # each example's first row in the two couplings
+    local_rows: np.ndarray  # the height of each example's local table; see ``visit``
+    to_table: Coupling
+    to_local: Coupling
+    table: np.ndarray
+    shared: np.ndarray
+    shared_step: float  # what a unit of residual adds to a cell of A
 
 
 class Model(Protocol):
     """A training set, prepared once for any number of solves.
 
-    A point w is a padded *table* that depends linearly on w. Its last rows are the transitions.
+    A point w is a padded *table* that depends linearly on w. Its last rows are A.
     """
 
     data: TrainingSet
     read: Rows  # the tokens' scores are read @ table
     metric: np.ndarray  # for each row of a table, the scale of proximal steps along it
-    stiffness: np.ndarray  # for each row, its part of Σ cᵢ ‖x‖² over the tokens; see TOGETHER
-    effort: np.ndarray  # for each example, the rows that scoring it touches
-    max_slots: int
+    curvature: np.ndarray  # for each row, its part of Σ cᵢ ‖x‖² over the tokens; see ALIKE
+    effort: np.ndarray  # for each example, the rows that a visit works through
+    local_rows: int  # the most that an example needs
+    rounds: int  # the most shifts of q that pay in a visit to a structured example
+    balances: bool  # whether `balance` does anything
+    n_bytes: float  # what it holds itself, once it is in use
 
     def to_table(self, weights: Weights) -> np.ndarray:
         """Return a model's table."""
@@ -41,11 +73,14 @@ class Model(Protocol):
     def from_table(self, table: np.ndarray) -> Weights:
         """Return a table's model."""
 
-    def expand(self, nodes: np.ndarray, edges: np.ndarray) -> np.ndarray:
-        """Return the table of Σ residual·φ, given padded residuals for tokens and transitions."""
+    def expand(self, own: np.ndarray, shared: np.ndarray) -> np.ndarray:
+        """Return the table of Σ residual·φ, given padded residuals for S and A."""
 
-    def inner(self, left: np.ndarray, right: np.ndarray, scale: np.ndarray) -> float:
+    def inner(self, left: np.ndarray, right: np.ndarray, scale: np.ndarray | None = None) -> float:
         """Return ⟨u, diag(scale) v⟩ for the points with these tables."""
+
+    def rounding(self, table: np.ndarray, lam: float) -> float:
+        """Return how far rounding can move P at this table, to first order."""
 
     def variables(self, table: np.ndarray, lam: float) -> np.ndarray:
         """Return a table's free variables, for a primal solver."""
@@ -64,3 +99,25 @@ class Model(Protocol):
 
         A model for which a batch is dear to set up and to apply yields each ``repeats`` times.
         """
+
+    def balance(self, problem: Problem, q: Any, table: np.ndarray, rng: Any) -> None:
+        """Raise D among the labellings that q already uses, and move the table to match."""
+
+
+def zero_table(model: Model) -> np.ndarray:
+    """Return the table of w = 0."""
+    return padded_zeros(len(model.metric), model.data.structure.n_labels)
+
+
+def require_tables(model: Model, tables: int, duals: int) -> None:
+    """Refuse a fit whose peak, with this many copies of the weights and of p, would not fit."""
+    data, K, height = model.data, model.data.structure.n_labels, model.data.structure.shared_rows
+    marginals = len(data.y) + len(data.lengths) * height
+    scratch = len(data.y) + 20 * data.lengths.max() + 8 * height
+    require_memory(
+        model.n_bytes
+        + 8.0 * padded(K) * (tables * len(model.metric) + duals * marginals + scratch),
+        f"Fitting {len(data.y)} tokens with {data.X.shape[1]} features and {K} labels",
+        "Use fewer labels, examples or features (see min_freq), a smaller cache_size with a "
+        'kernel, or a larger lam with solver="auto".',
+    )

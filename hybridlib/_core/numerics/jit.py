@@ -12,6 +12,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.extending import overload
+
+if numba.config.DISABLE_JIT:
+    raise ImportError("hybridlib's loops exist only as compiled code. Unset NUMBA_DISABLE_JIT.")
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,22 +24,61 @@ F = TypeVar("F", bound=Callable[..., Any])
 ZERO = cast(int, np.intp(0))
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-_VERSION = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]
+_INLINED = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+
+
+def _version() -> str:
+    """Hash the core, and every other file of the package that compiles anything."""
+    core, digest = (
+        Path(__file__).parents[1],
+        hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode()),
+    )
+    for path in sorted(core.parent.rglob("*.py")):
+        if b"numerics.jit" in (source := path.read_bytes()) or path.is_relative_to(core):
+            digest.update(source)
+    return digest.hexdigest()[:12]
+
+
+_VERSION = _version()
+
+
+class _Cache(FunctionCache):
+    """A damaged cache or a full disk costs a compilation, and nothing more."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(Exception):  # Unpickling damaged bytes can raise anything.
+            return super().load_overload(*arguments)
+        with suppress(OSError):
+            self.flush()
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*arguments)
 
 
 def jit(function: F, *, allocates: bool = False) -> F:
     """Compile a function that Python calls, and cache it on disk where that is possible."""
     # Numba misses edits to callees in other files. It names a cache file after the function,
-    # so a name that carries a hash of the whole core can never find stale code.
+    # so a name that carries a hash of all the callees can never find stale code.
     function.__qualname__ += "_" + _VERSION
     compiled = numba.njit(_nrt=allocates, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(F, compiled)
 
 
 def step(function: F) -> F:
     """Compile a function that only jitted code may call, to be inlined there."""
-    options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast(F, numba.njit(**options)(function))
+    return cast(F, numba.njit(**_INLINED)(function))
+
+
+def generic(declaration: Callable[..., Any]) -> Any:
+    """Declare a step whose first argument, a NamedTuple, chooses the implementation.
+
+    As with ``functools.singledispatch``, ``@declaration.register(Kind)`` adds one.
+    """
+    cases: dict[type, Callable[..., Any]] = {}
+    choose = overload(declaration, jit_options=_INLINED, strict=False)
+    choose(lambda *arguments: cases[arguments[0].instance_class])
+    vars(declaration)["register"] = lambda kind: lambda case: cases.setdefault(kind, case)
+    return declaration

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridlib._core.numerics.jit import ZERO, jit, step
-from hybridlib._core.numerics.simd import LANES, load, splat, store, total
+from .jit import ZERO, jit, step
+from .simd import LANES, load, splat, store, total
 
 
 class Rows(NamedTuple):
@@ -14,18 +14,6 @@ class Rows(NamedTuple):
     starts: np.ndarray
     columns: np.ndarray
     values: np.ndarray
-
-
-class Coupling(NamedTuple):
-    """How tokens reach a table V: scores are ``read @ V``, and an update adds ``write.T @ δ``.
-
-    This is all that a solver knows of a model. A linear model's table is its weights, which tokens
-    read through their features. A kernel model's table is the scores themselves: a token reads its
-    own row, and writes to every row in proportion to the kernel.
-    """
-
-    read: Rows
-    write: Rows
 
 
 def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Rows:
@@ -67,23 +55,19 @@ def scatter(rows: Rows, first: int, change: np.ndarray, table: np.ndarray) -> No
 
 
 @step
-def read_difference(rows: Rows, row: int, table: np.ndarray, up: int, down: int) -> float:
-    """Return one row's score for the label ``up``, less that for ``down``."""
-    result, a, b = 0.0, np.uintp(up), np.uintp(down)
+def gather_cell(rows: Rows, row: int, label: int, table: np.ndarray) -> float:
+    """As ``gather``, for one row and one label."""
+    result = 0.0
     for j in range(np.uintp(rows.starts[row]), np.uintp(rows.starts[row + 1])):
-        result += rows.values[j] * (table[rows.columns[j], a] - table[rows.columns[j], b])
+        result += rows.values[j] * table[rows.columns[j], np.uintp(label)]
     return result
 
 
 @step
-def write_difference(
-    rows: Rows, row: int, table: np.ndarray, up: int, down: int, amount: float
-) -> None:
-    """Scatter one row's change of +amount for the label ``up``, and -amount for ``down``."""
+def scatter_cell(rows: Rows, row: int, label: int, change: float, table: np.ndarray) -> None:
+    """As ``scatter``, for one row and one label."""
     for j in range(np.uintp(rows.starts[row]), np.uintp(rows.starts[row + 1])):
-        column, change = rows.columns[j], amount * rows.values[j]
-        table[column, np.uintp(up)] += change
-        table[column, np.uintp(down)] -= change
+        table[rows.columns[j], np.uintp(label)] += change * rows.values[j]
 
 
 @step
@@ -113,13 +97,21 @@ def dot(table: np.ndarray, other: np.ndarray) -> float:
 
 
 @jit
-def scaled_dot(left: np.ndarray, right: np.ndarray, scale: np.ndarray) -> float:
-    """Return the inner product of two tables, with a factor for each row."""
-    result = splat(0.0)
+def scaled_dot(left: np.ndarray, right: np.ndarray, scale: np.ndarray | None) -> float:
+    """Return the inner product of two tables, with a factor for each row if there is one."""
+    result = 0.0
     for t in range(len(left)):
-        for k in range(0, left.shape[1], LANES):
-            result += scale[t] * load(left, t, k) * load(right, t, k)
-    return total(result)
+        result += (1.0 if scale is None else scale[t]) * dot(left[t : t + 1], right[t : t + 1])
+    return result
+
+
+@jit
+def sum_of_lengths(table: np.ndarray, scale: np.ndarray) -> float:
+    """Return the sum of the rows' Euclidean lengths, with a factor for each."""
+    result = 0.0
+    for t in range(len(table)):
+        result += scale[t] * np.sqrt(dot(table[t : t + 1], table[t : t + 1]))
+    return result
 
 
 @jit

@@ -1,9 +1,11 @@
-"""A second thread, for work whose result does not depend on how it is shared out."""
+"""Cutting work into short calls, and a second thread for work whose order does not matter."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+
+import numpy as np
 
 # joblib sets this variable in its workers, when they already fill the machine.
 THREADS = 1 if os.environ.get("OMP_NUM_THREADS") == "1" else min(2, os.cpu_count() or 1)
@@ -18,3 +20,18 @@ def in_parallel(function: Callable[..., None], calls: Sequence[tuple[Any, ...]])
         function(*calls[0])
         for other in others:
             other.result()
+
+
+def spans(sizes: np.ndarray, limit: float) -> Iterator[slice]:
+    """Cut items into runs whose sizes sum to ``limit`` at most, or that hold a single item."""
+    ends, start = np.cumsum(sizes), 0
+    while start < len(sizes):
+        done = ends[start - 1] if start else 0
+        stop = max(start + 1, int(np.searchsorted(ends, done + limit, side="right")))
+        yield slice(start, stop)
+        start = stop
+
+
+def short_calls(effort: np.ndarray, n_labels: int) -> Iterator[slice]:
+    """Cut examples into jitted calls of some milliseconds each, as Ctrl-C must wait for one."""
+    return spans(effort, 1e7 / max(n_labels, 24))

@@ -1,57 +1,75 @@
-"""The block solver: move one example's whole p towards the model's own distribution."""
+"""The block solver: move one example's whole p towards the model's own distribution.
 
-from hybridlib._core.numerics.jit import jit, step
-from hybridlib._core.numerics.tables import add, clear, dot, gather, scatter
-from hybridlib._core.problem import Loss
-from hybridlib._core.solvers.dual import Dual
-from hybridlib._core.structures.chain.hinge import improve_q
-from hybridlib._core.structures.chain.inference import forward_backward
-from hybridlib._core.visit import Batch, Visit, Workspace, begin, finish
+This is stochastic dual coordinate ascent (Shalev-Shwartz and Zhang, 2013), which Le Priol, Piché
+and Lacoste-Julien (2018) brought to CRFs. A closed-form step takes the place of their line search.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..dual_point import Marginals
+from ..models.protocol import Batch
+from ..numerics.simd import padded_zeros
+from ..numerics.tables import add, clear, dot, gather, scatter
+from ..structures.protocol import Problem, Structure, marginalise
+from .sweep import improve_p
+from .visit import Visit, Workspace
 
 
-@step
-def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspace) -> None:
+class Block(NamedTuple):
+    """It needs no more of p than the marginals."""
+
+    shared: np.ndarray  # scratch space
+
+    @classmethod
+    def on_truth(cls, structure: Structure, problem: Problem) -> "Block":
+        """Return the solver's own arrays, for a p that sits on the truth."""
+        return cls(padded_zeros(structure.shared_rows, problem.n_labels))
+
+    @property
+    def rounds(self) -> int:
+        """The most times that a visit runs inference."""
+        return 1
+
+    @property
+    def variables(self) -> tuple[np.ndarray, ...]:
+        """What a warm start must restore besides the marginals."""
+        return ()
+
+
+@improve_p.register(Block)
+def _mix_with_model(
+    method: Block, problem: Problem, p: Marginals, batch: Batch, visit: Visit, work: Workspace
+) -> None:
     """Mix p with the model's distribution, by a share that raises a lower bound on D.
 
     With g the example's gap, d the change in its expected features and r = cα‖d‖²/λ, the bound is
     highest at g/r. A little less, min(1, g / (r + g/2)), disturbs the other examples less and saves
     passes. Mixing the entropies likewise keeps a lower bound, as H is concave.
     """
-    i, T, A = visit.example, visit.length, batch.transitions
-    S, nodes, edges = work.initial[:T], work.spare[:T], work.spare_edges
-    old_nodes, old_edges = dual.nodes[visit.first : visit.first + T], dual.edges[i]
-    entropy = forward_backward(S, A, work.trellis, nodes, edges)[1] - dual.entropy[i]
-    add(nodes, -1.0, old_nodes)
-    add(edges, -1.0, old_edges)
-    gap = dot(S, nodes) + dot(A, edges) + entropy
+    i, T, A = visit.example, visit.length, batch.shared
+    S, own, shared = work.initial[:T], work.spare[:T], method.shared
+    old_own, old_shared = p.own[visit.first : visit.first + T], p.shared[i]
+    log_z = marginalise(work.inference, i, S, A, own, shared)
+    entropy = log_z - dot(S, own) - dot(A, shared) - p.entropy[i]
+    add(own, -1.0, old_own)
+    add(shared, -1.0, old_shared)
+    gap = dot(S, own) + dot(A, shared) + entropy
 
-    probe, response = work.probe[: visit.n_slots], work.scores[:T]
-    scatter(batch.to_slots.write, visit.row, nodes, probe)
-    gather(batch.to_slots.read, visit.row, probe, response)
-    weight = loss.weights[i] * loss.alpha
-    rate = weight * (dot(nodes, response) + batch.edge_step * dot(edges, edges))
+    local, response = work.probe[: visit.local_rows], work.scores[:T]
+    scatter(batch.to_local.write, visit.row, own, local)
+    gather(batch.to_local.read, visit.row, local, response)
+    weight = problem.sample_weight[i] * problem.alpha
+    rate = weight * (dot(own, response) + batch.shared_step * dot(shared, shared))
     # Near the optimum the gap drowns in rounding, but it is at least ‖p - model‖₁² / 2 (Pinsker).
-    gap = max(gap, dot(nodes, nodes) / T)
+    gap = max(gap, dot(own, own) / T)
     share = 1.0 if gap >= 2 * rate else gap / (rate + gap / 2)
 
-    add(old_nodes, share, nodes)
-    add(old_edges, share, edges)
-    dual.entropy[i] += share * entropy
-    add(work.change, -weight * share, nodes)
-    add(work.slots, -weight * share, probe)
-    add(A, -weight * share * batch.edge_step, edges)
-    clear(probe)
-
-
-@jit
-def sweep(
-    loss: Loss, dual: Dual, batch: Batch, start: int, stop: int, work: Workspace, rounds: int
-) -> None:
-    """Visit a stretch of a batch's examples, in order."""
-    for index in range(start, stop):
-        visit = begin(loss, batch, index, work)
-        if loss.alpha > 0:
-            _improve_p(loss, dual, batch, visit, work)
-        if loss.alpha < 1:
-            improve_q(loss, dual.flow, batch, visit, work, rounds)
-        finish(batch, visit, work)
+    add(old_own, share, own)
+    add(old_shared, share, shared)
+    p.entropy[i] += share * entropy
+    add(work.change, -weight * share, own)
+    add(work.local, -weight * share, local)
+    add(A, -weight * share * batch.shared_step, shared)
+    clear(local)

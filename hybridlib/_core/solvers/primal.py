@@ -1,84 +1,114 @@
 """SciPy's conjugate gradient and L-BFGS on the primal, for α = 1: the slides' baseline.
 
-The model's own marginals are a dual point, and its gap is ‖∇P‖² / 2λ.
+The model's own marginals are a dual point at which no example has a gap, so P - D = ‖∇P‖² / 2λ.
 """
+
+from typing import Any
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from hybridlib._core.models.protocol import Model
-from hybridlib._core.monitor import Monitor
-from hybridlib._core.numerics.memory import require_memory
-from hybridlib._core.numerics.simd import padded_zeros
-from hybridlib._core.numerics.tables import multiply
-from hybridlib._core.objective import log_loss
-from hybridlib._core.problem import Loss, longest, short_calls, transition_rows
-from hybridlib._core.structures.chain.inference import make_trellis
-
-_METHODS = {
-    "cg": ("CG", {"gtol": 0.0}),
-    "lbfgs": ("L-BFGS-B", {"gtol": 0.0, "ftol": 0.0, "maxfun": np.inf}),
-}
+from ..certificate import Bounds, certify
+from ..models.protocol import Model, Weights, require_tables, zero_table
+from ..monitor import Monitor
+from ..numerics.jit import jit
+from ..numerics.simd import padded_zeros
+from ..numerics.tables import add, clear, multiply
+from ..numerics.threads import short_calls
+from ..penalty import Penalty
+from ..structures.protocol import Problem, count, marginalise, score
 
 
 def descend(
-    solver: str, model: Model, loss: Loss, lam: float, table: np.ndarray, monitor: Monitor
-) -> np.ndarray:
-    """Minimise P from a table until the monitor says to stop, and return the table reached."""
-    require_memory(
-        30 * 8 * len(table) * loss.n_labels,
-        f"The history that {solver} keeps of the weights",
-        'Use solver="auto".',
-    )
-    problem = _Primal(model, loss, lam)
+    method: str,
+    options: dict[str, Any],
+    model: Model,
+    problem: Problem,
+    penalty: Penalty,
+    start: dict[str, Any],
+    monitor: Monitor,
+    seed: int,
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Minimise P until the monitor says to stop. Return the weights' table, and no dual point."""
+    require_tables(model, 44, 0)  # L-BFGS remembers ten steps and ten gradients.
+    primal = _Primal(model, problem, penalty)
+    table = model.to_table(Weights(*start["weights"])) if start else zero_table(model)
 
     def report(intermediate_result: OptimizeResult) -> None:
-        if monitor.record(*problem.bounds(intermediate_result.x)):
+        if monitor.record(primal.bounds(intermediate_result.x)):
             raise StopIteration
 
-    method, options = _METHODS[solver]
     x = minimize(
-        problem.evaluate,
-        model.variables(table, lam).ravel(),
+        primal.evaluate,
+        model.variables(table, penalty.lam).ravel(),
         jac=True,
         method=method,
         callback=report,
-        options={**options, "maxiter": monitor.max_iter},
+        options={**options, "gtol": 0.0, "maxiter": monitor.max_iter},
     ).x
-    bounds = problem.bounds(x)
-    if not monitor.history or bounds[0] < monitor.primal:
+    if (bounds := primal.bounds(x)).primal != monitor.bounds.primal or not monitor.history:
         del monitor.history[monitor.max_iter - 1 :]
-        monitor.record(*bounds)
-    return problem.table
+        monitor.record(bounds)
+    return primal.table, {}
 
 
 class _Primal:
     """P as a function of a model's free variables, with the last evaluation kept."""
 
-    def __init__(self, model: Model, loss: Loss, lam: float) -> None:
-        self._model, self._loss, self._lam = model, loss, lam
-        T, K = longest(loss.starts), loss.n_labels
-        self._height = transition_rows(loss.starts, K)
-        self._scratch = (make_trellis(T, K), padded_zeros(T, K), padded_zeros(self._height, K))
-        self._slices = [np.arange(s.start, s.stop) for s in short_calls(model.effort, K)]
+    def __init__(self, model: Model, problem: Problem, penalty: Penalty) -> None:
+        self._model, self._problem, self._penalty = model, problem, penalty
+        structure, K = model.data.structure, problem.n_labels
+        own, shared = (
+            padded_zeros(n, K) for n in (model.data.lengths.max(), structure.shared_rows)
+        )
+        self._scratch = structure.inference(), own, shared
+        self._parts = [np.arange(s.start, s.stop) for s in short_calls(model.effort, K)]
         self._x = np.zeros(0)
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return P and its gradient."""
-        model, loss, lam, K = self._model, self._loss, self._lam, self._loss.n_labels
-        table = model.from_variables(x.reshape(-1, K), lam)
-        nodes, edges = padded_zeros(len(loss.y), K), padded_zeros(self._height, K)
-        multiply(model.read, table, nodes, False)
-        A, ones = table[len(table) - self._height :], np.ones(len(table))
-        value = lam / 2 * model.inner(table, table, ones)
-        value += sum(log_loss(loss, A, part, self._scratch, nodes, edges) for part in self._slices)
-        gradient = lam * table - model.expand(nodes, edges)
-        self._x, self.table = x.copy(), table
-        self._bounds = value, value - model.inner(gradient, gradient, ones) / (2 * lam)
-        return value, model.gradient(gradient, lam).ravel()
+        model, problem, penalty = self._model, self._problem, self._penalty
+        K, height = problem.n_labels, model.data.structure.shared_rows
+        w = model.from_variables(x.reshape(-1, K), penalty.lam)
+        own, shared, A = (
+            padded_zeros(len(problem.y), K),
+            padded_zeros(height, K),
+            w[len(w) - height :],
+        )
+        multiply(model.read, w, own, False)
+        losses = sum(_log_loss(problem, A, i, self._scratch, own, shared) for i in self._parts)
+        residual = model.expand(own, shared)
+        gradient = model.gradient(penalty.gradient(w) - residual, penalty.lam)
+        self._x, self.table = x.copy(), w
+        self._bounds = certify(model, penalty, w, losses, 0.0, residual / penalty.lam)
+        return self._bounds.primal, gradient.ravel()
 
-    def bounds(self, x: np.ndarray) -> tuple[float, float]:
-        """Return P and D at x."""
+    def bounds(self, x: np.ndarray) -> Bounds:
+        """Return the bounds at x."""
         if not np.array_equal(x, self._x):
             self.evaluate(x)
         return self._bounds
+
+
+@jit
+def _log_loss(
+    problem: Problem,
+    A: np.ndarray,
+    examples: np.ndarray,
+    scratch: tuple[Any, np.ndarray, np.ndarray],
+    scores: np.ndarray,
+    shared_residual: np.ndarray,
+) -> float:
+    """Return the examples' log loss, and replace their scores by cᵢ [truth - marginals]."""
+    inference, own, shared = scratch
+    result = 0.0
+    for i in examples:
+        rows, c = slice(problem.starts[i], problem.starts[i + 1]), problem.sample_weight[i]
+        S, y = scores[rows], problem.y[rows]
+        log_z = marginalise(inference, i, S, A, own[: len(S)], shared)
+        result += c * (log_z - score(inference, i, S, A, y))
+        clear(S)
+        add(S, -c, own[: len(S)])
+        add(shared_residual, -c, shared)
+        count(inference, i, y, c, S, shared_residual)
+    return result

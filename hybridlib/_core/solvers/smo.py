@@ -5,30 +5,52 @@ as the logs of its edge marginals, so that Viterbi finds both extremes of g. A s
 labellings stalls, so each maximal run of positions where the two differ gets its own.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from hybridlib._core.numerics.jit import ZERO, jit, step
-from hybridlib._core.numerics.simd import LANES, exp, keep, load, maximum, splat, store, total
-from hybridlib._core.numerics.tables import clear
-from hybridlib._core.problem import Loss
-from hybridlib._core.solvers.dual import Dual
-from hybridlib._core.structures.chain.hinge import improve_q
-from hybridlib._core.structures.chain.inference import row_maximum
-from hybridlib._core.visit import (
-    DOWN,
-    UP,
-    Batch,
-    Visit,
-    Workspace,
-    begin,
-    finish,
-    next_run,
-    probe_run,
-    refresh,
-    shift_run,
-)
+from ..dual_point import Marginals
+from ..models.protocol import Batch
+from ..numerics.jit import ZERO, step
+from ..numerics.memory import require_memory
+from ..numerics.simd import LANES, exp, keep, load, maximum, padded, splat, store, total
+from ..numerics.tables import clear
+from ..structures.chain.flow import next_run
+from ..structures.chain.inference import row_maximum
+from ..structures.protocol import DOWN, UP, Problem, Structure
+from .sweep import improve_p
+from .visit import Visit, Workspace, probe, refresh, shift
 
-MOST_ROUNDS = 32  # of shifts of p in one visit
+_MOST_ROUNDS = 32  # of shifts of p in one visit
+# SMO needs p > 0 everywhere. It starts from the truth with this log mass on each other label,
+# which is too little to show in the weights.
+_LOG_TRACE = -80.0
+
+
+class Smo(NamedTuple):
+    """See ``Block``."""
+
+    logs: np.ndarray  # of p's marginal on the edge into each token
+    terms: np.ndarray  # scratch space for the line search
+
+    @classmethod
+    def on_truth(cls, structure: Structure, problem: Problem) -> "Smo":
+        y, starts = problem.y[: len(problem.y) * (problem.alpha > 0)], problem.starts
+        shape = len(y), max(structure.shared_rows, 1), padded(problem.n_labels)
+        require_memory(8.0 * np.prod(shape), "The marginals that SMO keeps", 'Use solver="auto".')
+        logs, before = np.full(shape, 2 * _LOG_TRACE), np.roll(y, 1)
+        before[starts[starts < len(y)]] = 0
+        logs[np.arange(len(y)), :, y] -= _LOG_TRACE
+        logs[np.arange(len(y)), before] -= _LOG_TRACE
+        return cls(logs, np.zeros((np.diff(starts).max(), 2, 2)))
+
+    @property
+    def rounds(self) -> int:
+        return _MOST_ROUNDS
+
+    @property
+    def variables(self) -> tuple[np.ndarray, ...]:
+        return (self.logs,)
 
 
 @step
@@ -70,12 +92,12 @@ def _normalise(pairs: np.ndarray, K: int, log_nodes: np.ndarray, sums_of: np.nda
 
 
 @step
-def _extreme_path(
+def _extreme_g(
     pairs: np.ndarray, S: np.ndarray, A: np.ndarray, side: int, work: Workspace
 ) -> float:
     """Fill the labelling of least g (side UP) or greatest g (side DOWN), and return its g."""
-    K, sign, log_nodes = work.trellis.n_labels, 1.0 if side == UP else -1.0, work.spare
-    values, pointers, label, least = work.lowest, work.pointers[0], 0, np.inf
+    K, sign, log_nodes = work.inference.n_labels, 1.0 if side == UP else -1.0, work.spare
+    values, pointers, label, least = work.pair.values, work.pair.pointers, 0, np.inf
     for t in range(len(S)):
         least = np.inf
         for k in range(K):
@@ -88,7 +110,7 @@ def _extreme_path(
             if values[t % 2, k] < least:
                 label, least = k, values[t % 2, k]
     for t in range(len(S) - 1, -1, -1):
-        work.paths[side, t], label = label, pointers[t, label]
+        work.pair.labels[side, t], label = label, pointers[t, label]
     return sign * least
 
 
@@ -143,11 +165,18 @@ def _line_search(
 
 
 @step
-def _shift(
-    pairs: np.ndarray, K: int, work: Workspace, start: int, stop: int, gain: float, rate: float
+def _pair_step(
+    pairs: np.ndarray,
+    K: int,
+    paths: np.ndarray,
+    terms: np.ndarray,
+    start: int,
+    stop: int,
+    gain: float,
+    rate: float,
 ) -> float:
     """Move the best amount of mass along the edges from ``start`` to ``stop``, and return it."""
-    paths, terms = work.paths, work.terms[: stop - start]
+    terms = terms[: stop - start]
     bottleneck, violation = 0.0, gain
     for t in range(start, stop):
         for side in range(2):
@@ -176,54 +205,44 @@ def _shift(
 
 
 @step
-def _summarise(pairs: np.ndarray, K: int, dual: Dual, visit: Visit, log_nodes: np.ndarray) -> None:
+def _summarise(
+    pairs: np.ndarray, K: int, p: Marginals, visit: Visit, log_nodes: np.ndarray
+) -> None:
     """Write the node marginals, summed edge marginals and entropy that the gap is computed from."""
-    edges, entropy = dual.edges[visit.example], 0.0
+    edges, entropy = p.shared[visit.example], 0.0
     clear(edges)
     for t in range(len(pairs)):
         for k in range(0, K, LANES):
-            store(dual.nodes, visit.first + t, k, keep(exp(load(log_nodes, t, k)), K - k, 0.0))
+            store(p.own, visit.first + t, k, keep(exp(load(log_nodes, t, k)), K - k, 0.0))
             for j in range(K if t else 1):
                 mass = keep(exp(load(pairs[t], j, k)), K - k, 0.0)
                 before = log_nodes[t - 1, j] if t else 0.0
                 entropy += total(mass * (before - load(pairs[t], j, k)))
                 if t:
                     store(edges, j, k, load(edges, j, k) + mass)
-    dual.entropy[visit.example] = entropy
+    p.entropy[visit.example] = entropy
 
 
-@step
-def _improve_p(loss: Loss, dual: Dual, batch: Batch, visit: Visit, work: Workspace) -> None:
-    K, T, A = loss.n_labels, visit.length, batch.transitions
-    pairs = dual.log_pairs[visit.first : visit.first + T]
-    weight, enough = loss.weights[visit.example] * loss.alpha, 1e-10
-    for rounds_left in range(min(2 * K, MOST_ROUNDS), -1, -1):
-        _normalise(pairs, K, work.spare, work.trellis.incoming)
+@improve_p.register(Smo)
+def _shift_pairs(
+    smo: Smo, problem: Problem, p: Marginals, batch: Batch, visit: Visit, work: Workspace
+) -> None:
+    K, T, A, labels = problem.n_labels, visit.length, batch.shared, work.pair.labels
+    pairs = smo.logs[visit.first : visit.first + T]
+    weight, enough = problem.sample_weight[visit.example] * problem.alpha, 1e-10
+    for rounds_left in range(min(2 * K, _MOST_ROUNDS), -1, -1):
+        _normalise(pairs, K, work.spare, work.inference.incoming)
         refresh(batch, visit, work)
         S, violation = work.scores[:T], 0.0
         for side in range(2):
-            violation = _extreme_path(pairs, S, A, side, work) - violation
+            violation = _extreme_g(pairs, S, A, side, work) - violation
         if not (rounds_left and violation > enough):
             break
         enough = max(enough, 0.1 * min(violation, 1.0))
-        start, stop = next_run(work.paths[UP], work.paths[DOWN], ZERO, T)
-        while start < stop:
-            gain, rate = probe_run(batch, visit, work, start, stop)
-            mass = _shift(pairs, K, work, start, min(stop + 1, T), gain, weight * rate)
-            shift_run(batch, visit, work, start, stop, weight * mass)
-            start, stop = next_run(work.paths[UP], work.paths[DOWN], stop, T)
-    _summarise(pairs, K, dual, visit, work.spare)
-
-
-@jit
-def sweep(
-    loss: Loss, dual: Dual, batch: Batch, start: int, stop: int, work: Workspace, rounds: int
-) -> None:
-    """As ``block.sweep``. Numba could not cache one sweep that took its step as an argument."""
-    for index in range(start, stop):
-        visit = begin(loss, batch, index, work)
-        if loss.alpha > 0:
-            _improve_p(loss, dual, batch, visit, work)
-        if loss.alpha < 1:
-            improve_q(loss, dual.flow, batch, visit, work, rounds)
-        finish(batch, visit, work)
+        run = next_run(work.pair, labels, ZERO, T)
+        while run.start < run.stop:
+            gain, rate = probe(batch, visit, work, run)
+            mass = _pair_step(pairs, K, labels, smo.terms, run.start, run.stop, gain, weight * rate)
+            shift(batch, visit, work, run, weight * mass)
+            run = next_run(work.pair, labels, run.stop, T)
+    _summarise(pairs, K, p, visit, work.spare)

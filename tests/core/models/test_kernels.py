@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 from hybridlib import HybridClassifier, HybridTagger
-from hybridlib._core import Kernel, kernel_scores
+from hybridlib._core.models.gram import kernel_scores
+from hybridlib._core.models.kernel_functions import make_kernel
 
 X, y = load_digits(return_X_y=True)
 
@@ -22,13 +24,13 @@ X, y = load_digits(return_X_y=True)
 def test_scores_match_scikit_learn(name, left, right, cache_size):
     coef, settings = X[:40, 20:23], {"gamma": 1e-3, "degree": 3, "coef0": 0.5}
     gram = pairwise_kernels(X[:25], X[50:90], name, filter_params=True, **settings)
-    kernel = Kernel(name, **settings)
+    kernel = make_kernel(name, **settings)
     scores = kernel_scores(kernel, left(X[:25]), right(X[50:90]), coef, cache_size)
     assert_allclose(scores, gram @ coef, rtol=1e-11)
 
 
 def test_rbf_keeps_its_digits_far_from_the_origin():
-    kernel = Kernel("rbf", 1e-3, 3, 0.0)
+    kernel = make_kernel("rbf", 1e-3, 3, 0.0)
     scores = kernel_scores(kernel, X[:9] + 1e9, X[:9] + 1e9, np.eye(9), 100)
     assert_allclose(scores, rbf_kernel(X[:9], gamma=1e-3), rtol=1e-12)
 
@@ -88,3 +90,15 @@ def test_a_gram_matrix_that_is_indefinite_only_at_a_distance_is_refused():
     gram = np.eye(128) + 5 * (np.eye(128, k=64) + np.eye(128, k=-64))
     with pytest.raises(ValueError, match="positive semi-definite"):
         HybridClassifier(kernel="precomputed").fit(gram, np.arange(128) // 64)
+
+
+@pytest.mark.parametrize("left", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("right", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("spread", [0, 10, 1e3, 1e6, 1e9])
+def test_rbf_keeps_its_digits_among_distant_clusters(spread, left, right):
+    points = X[:60] / 16
+    points[:, 0] = 1e7 + spread * (np.arange(60) % 3)
+    scores = kernel_scores(
+        make_kernel("rbf", 0.3, 3, 0), left(points), right(points), np.eye(60), 9
+    )
+    assert_allclose(scores, np.exp(-0.3 * cdist(points, points, "sqeuclidean")), rtol=0, atol=1e-13)

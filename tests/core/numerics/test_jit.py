@@ -1,4 +1,4 @@
-"""The compile cache, on a two-file package built around a copy of the real decorators."""
+"""The compile cache, on a small package built around a copy of the real decorators."""
 
 import os
 import shutil
@@ -7,41 +7,66 @@ import sys
 
 import pytest
 
-from hybridlib._core import jit
+from hybridlib._core.numerics import jit
 
-CALLEE = "from .jit import step\n@step\ndef answer():\n    return {}\n"
-CALLER = "from .callee import answer\nfrom .jit import jit\n@jit\ndef ask():\n    return answer()\n"
+IMPORTS = "from toy._core.numerics.jit import jit, step\n"
+CALLEE = IMPORTS + "@step\ndef answer():\n    return {}\n"
+CALLER = IMPORTS + "from toy.{}.callee import answer\n@jit\ndef ask():\n    return answer()\n"
 PROGRAM = "from toy.caller import ask; print(ask(), sum(ask.stats.cache_hits.values()))"
 
 
-@pytest.fixture
-def package(tmp_path):
-    folder = tmp_path / "toy"
-    folder.mkdir()
-    shutil.copy(jit.__file__, folder)
-    (folder / "callee.py").write_text(CALLEE.format(1))
-    (folder / "caller.py").write_text(CALLER)
-    return folder
+def build(root, folder="_core/solvers/deep"):
+    package = root / "toy"
+    for path in ("_core/numerics", folder):
+        (package / path).mkdir(parents=True, exist_ok=True)
+    shutil.copy(jit.__file__, package / "_core/numerics")
+    (package / folder / "callee.py").write_text(CALLEE.format(1))
+    (package / "caller.py").write_text(CALLER.format(folder.replace("/", ".")))
+    return package
 
 
-def run(package, **variables):
+def run(package, before="", **variables):
     """Return the answer and the number of cache hits, from a new process."""
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    output = subprocess.check_output(
-        [sys.executable, "-B", "-c", PROGRAM], cwd=package.parent, env=environment | variables
-    )
+    command = [sys.executable, "-B", "-c", before + PROGRAM]
+    output = subprocess.check_output(command, cwd=package.parent, env=environment | variables)
     return [int(word) for word in output.split()]
 
 
-def test_editing_a_callee_leaves_no_stale_code(package):
+@pytest.mark.parametrize("folder", ["_core/solvers/deep", "_input"])
+def test_editing_a_callee_in_any_folder_leaves_no_stale_code(folder, tmp_path):
+    package = build(tmp_path, folder)
     assert run(package) == [1, 0]
     assert run(package) == [1, 1]
-    (package / "callee.py").write_text(CALLEE.format(2))
+    (package / folder / "callee.py").write_text(CALLEE.format(2))
     assert run(package) == [2, 0]
 
 
-def test_it_works_where_nothing_can_be_written(package):
+@pytest.mark.parametrize(("suffix", "length"), [("nbi", 0), ("nbi", 60), ("nbc", 0), ("nbc", 99)])
+def test_a_damaged_cache_is_replaced(suffix, length, tmp_path):
+    run(package := build(tmp_path))
+    (file,) = package.rglob(f"*.{suffix}")
+    file.write_bytes(file.read_bytes()[:length])
+    assert run(package) == [1, 0]
+    assert run(package) == [1, 1]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_it_works_on_a_full_disk(tmp_path):
+    limit = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (100, 100)); "
+    assert run(package := build(tmp_path), limit) == [1, 0]
+    assert run(package) == [1, 0]
+
+
+def test_it_works_where_nothing_can_be_written(tmp_path):
     # A file in each cache folder's place stops every user, even one who ignores permissions.
-    blocked = package / "__pycache__"
+    blocked = build(tmp_path) / "__pycache__"
     blocked.touch()
-    assert run(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == [1, 0]
+    assert run(blocked.parent, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == [1, 0]
+
+
+def test_disabling_the_compiler_gets_a_clear_message():
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    command = [sys.executable, "-c", "import hybridlib"]
+    error = subprocess.run(command, env=environment, capture_output=True, text=True).stderr
+    assert error.endswith("Unset NUMBA_DISABLE_JIT.\n")

@@ -1,18 +1,13 @@
-"""Blended starts and passes over cycles must keep the dual feasible, and save passes."""
-
-import tracemalloc
+"""Warm starts and passes over cycles must keep the dual feasible, and save passes."""
 
 import numpy as np
 import pytest
-from scipy.stats import entropy
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from test_solvers import small_problem
 
 from hybridlib import HybridClassifier, HybridTagger, reference
-from hybridlib._core import Objective, TrainingSet, ascent, blend, circulation
-from hybridlib._core.problem import make_loss
-from hybridlib._core.solvers.dual import mix_duals, start_dual
+from hybridlib._core.structures.chain import Chains, balance
 from hybridlib._core.structures.chain.flow import END, NEXT, SOURCE, TARGET
 from hybridlib.selection import hybrid_path
 
@@ -48,25 +43,8 @@ def test_every_pass_on_a_path_brackets_cvxpy(kernel, scale, cost, solver):
     assert along_a_path(estimator, X, y, alphas, [0.3, 1, 3], brackets).all()
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_a_mixture_claims_no_more_entropy_than_its_chain_has(seed):
-    rng, shares = np.random.default_rng(seed), np.array([0.5, 0.3])
-    data = TrainingSet(np.zeros((3, 1)), np.array([0, 3]), np.zeros(3, np.int32), np.ones(1), 2)
-    loss = make_loss(data, Objective(1.0, 1.0, "hamming"))
-    joints = rng.dirichlet(np.full(8, 0.2), 2).reshape(2, 2, 2, 2)
-    duals = [start_dual(loss, False, None) for _ in joints]
-    for dual, joint in zip(duals, joints, strict=True):
-        dual.nodes[:, :2] = [joint.sum(axis) for axis in [(1, 2), (0, 2), (0, 1)]]
-        dual.entropy[0] = entropy(joint, axis=None)
-    mixed = np.tensordot(shares, joints, 1)
-    mixed[0, 0, 0] += 1 - shares.sum()
-    chain = mixed.sum(2)[:, :, None] * mixed.sum(0) / mixed.sum((0, 2))[:, None]
-    (claimed,) = mix_duals(loss, False, duals, shares, np.zeros(2)).entropy
-    assert shares @ [dual.entropy[0] for dual in duals] < claimed <= entropy(chain, axis=None)
-
-
 @pytest.mark.parametrize("cost", ["hamming", "zero_one"])
-def test_a_blended_and_rebalanced_flow_loses_no_mass(cost, monkeypatch):
+def test_a_balanced_flow_loses_no_mass(cost, monkeypatch):
     def checked(loss, flow, *rest):
         rebalance(loss, flow, *rest)
         for token, edge in enumerate(flow.heads):
@@ -80,8 +58,8 @@ def test_a_blended_and_rebalanced_flow_loses_no_mass(cost, monkeypatch):
             assert token in loss.starts or np.array_equal(leaving, arrivals[-1])
             arrivals.append(arriving)
 
-    arrivals, rebalance = [], ascent.rebalance
-    monkeypatch.setattr(ascent, "rebalance", checked)
+    arrivals, rebalance = [], Chains.balance
+    monkeypatch.setattr(Chains, "balance", staticmethod(checked))
     X, y = noisy_words()
     along_a_path(HybridTagger(cost=cost), X[:20], y[:20], [0, 0.3, 0.7], [1, 3], lambda _: 0)
     assert np.count_nonzero(arrivals, axis=1).max() > 2
@@ -90,7 +68,7 @@ def test_a_blended_and_rebalanced_flow_loses_no_mass(cost, monkeypatch):
 def test_cycles_save_the_hinge_most_of_its_passes(monkeypatch):
     tagger, data = HybridTagger(0), noisy_words()
     with_cycles = clone(tagger).fit(*data)
-    monkeypatch.setattr(ascent, "rebalance", lambda *_: None)
+    monkeypatch.setattr(Chains, "balance", lambda *_: None)
     without = tagger.fit(*data)
     assert with_cycles.objective_ == pytest.approx(without.objective_, rel=1e-3)
     assert with_cycles.n_iter_ < without.n_iter_ / 2
@@ -111,29 +89,6 @@ def test_a_wide_grid_on_unscaled_data_takes_fewer_passes_too():
     assert passes.sum() < sum(separate)
 
 
-def test_the_ends_of_many_alphas_keep_their_neighbours():
-    (X, y), alphas = noisy_words(), np.linspace(0, 1, 13)
-    passes = along_a_path(HybridTagger(), X, y, alphas, [1, 0.9999], lambda fit: fit.n_iter_)
-    assert (passes[[0, -1], 1] < passes[[0, -1], 0] / 2).all()
-
-
-def test_a_path_holds_few_solutions_if_they_are_large(monkeypatch):
-    def held():
-        tracemalloc.start()
-        sizes = along_a_path(HybridTagger(), X, y, [1], range(1, 13), in_use)
-        tracemalloc.stop()
-        return sizes.max()
-
-    def in_use(_):
-        return tracemalloc.get_traced_memory()[0]
-
-    X, y = noisy_words()
-    held()  # Compiling allocates too.
-    ten = held()
-    monkeypatch.setattr(blend, "_MOST_BYTES", 1)
-    assert held() < 0.7 * ten
-
-
 def test_a_path_with_one_label_and_repeated_settings():
     X, y = [[["a"], ["b"]]] * 2, [["O", "O"]] * 2
     objectives = along_a_path(HybridTagger(), X, y, [0, 1, 1, 0.5], [1, 1], lambda m: m.objective_)
@@ -143,9 +98,9 @@ def test_a_path_with_one_label_and_repeated_settings():
 @pytest.mark.parametrize("cost", ["hamming", "zero_one"])
 @pytest.mark.parametrize("terms_per_value", [0.1, 2])
 def test_cycles_in_many_calls_or_in_turns_reach_cvxpy(cost, terms_per_value, monkeypatch):
-    monkeypatch.setattr(circulation, "_TERMS_PER_CALL", 10)
-    monkeypatch.setattr(circulation, "_TERMS_AT_ONCE", 0)
-    monkeypatch.setattr(circulation, "_TERMS_PER_VALUE", terms_per_value)
+    monkeypatch.setattr(balance, "_TERMS_PER_CALL", 10)
+    monkeypatch.setattr(balance, "_TERMS_AT_ONCE", 0)
+    monkeypatch.setattr(balance, "_TERMS_PER_VALUE", terms_per_value)
     tagger, *data = small_problem(cost, scale=20)
     fit = tagger.set_params(alpha=0, tol=1e-6, max_iter=20_000).fit(*data)
     optimum = reference.solve(fit, *data).objective
@@ -154,9 +109,9 @@ def test_cycles_in_many_calls_or_in_turns_reach_cvxpy(cost, terms_per_value, mon
 
 
 def test_cycles_that_take_turns_still_save_passes(monkeypatch):
-    monkeypatch.setattr(circulation, "_TERMS_AT_ONCE", 0)
+    monkeypatch.setattr(balance, "_TERMS_AT_ONCE", 0)
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(300, 60)), rng.integers(30, size=300)
     in_turns = HybridClassifier(0, 3).fit(X, y).n_iter_
-    monkeypatch.setattr(ascent, "rebalance", lambda *_: None)
+    monkeypatch.setattr(Chains, "balance", lambda *_: None)
     assert in_turns < HybridClassifier(0, 3).fit(X, y).n_iter_ / 2

@@ -16,6 +16,7 @@ from sklearn.svm import LinearSVC
 from sklearn_crfsuite import CRF
 
 from hybridlib import HybridClassifier, HybridTagger, reference
+from hybridlib._core.solvers.proximal import ProximalIterate
 from hybridlib.datasets import make_hmm
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -72,9 +73,12 @@ def test_a_loose_gap_covers_the_distance_to_the_optimum(alpha, cost, kernel, tol
 
 @pytest.mark.parametrize("alpha", [0, 0.3, 1])
 @pytest.mark.parametrize("cost", ["single", "hamming"])
-def test_the_gap_holds_through_proximal_steps_and_polishing(alpha, cost):
+def test_the_gap_holds_through_proximal_steps_and_polishing(alpha, cost, monkeypatch):
+    polished, polish = [], ProximalIterate._polish
+    monkeypatch.setattr(ProximalIterate, "_polish", lambda it: polished.append(polish(it)))
     estimator, data, optimum = solved(alpha, cost, "linear", 300.0)
     fit = clone(estimator).set_params(tol=1e-4, max_iter=20_000).fit(*data)
+    assert polished or (alpha, cost) == (0, "single")  # That one ends before it has to.
     assert np.all(fit.history_[:, 1] <= optimum * (1 + 1e-7))
     assert fit.objective_ >= optimum * (1 - 1e-7)
 
@@ -99,6 +103,29 @@ def test_alpha_1_is_logistic_regression():
     ours = HybridClassifier(1, 2, fit_intercept=False, tol=1e-12).fit(X, y)
     peer = LogisticRegression(C=1 / 2, fit_intercept=False, solver="newton-cg", tol=1e-12).fit(X, y)
     assert_allclose(ours.coef_, peer.coef_, atol=1e-5)
+
+
+def test_two_classes_take_lam_as_two_over_c():
+    X, y = datasets.load_iris(return_X_y=True)
+    ours = HybridClassifier(1, 2 / 0.3, fit_intercept=False, tol=1e-11).fit(X[50:], y[50:])
+    peer = LogisticRegression(C=0.3, fit_intercept=False, solver="newton-cg", tol=1e-12)
+    assert_allclose(
+        ours.decision_function(X), peer.fit(X[50:], y[50:]).decision_function(X), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("solver", ["smo", "block"])
+@pytest.mark.parametrize("cost", ["hamming", "zero_one"])
+@pytest.mark.parametrize("alpha", [0, 0.3, 1])
+@pytest.mark.parametrize("K", [8, 9, 17])
+def test_sparse_words_with_more_labels_than_lanes_reach_cvxpy(K, alpha, cost, solver):
+    rng = np.random.default_rng(K)
+    y = [[k % K for k in row] for row in np.array_split(rng.permutation(18), 12)]
+    X = [[[f"w{(k + rng.integers(2)) // 2}", f"own{rng.random()}"] for k in row] for row in y]
+    fit = HybridTagger(alpha, 0.5, cost=cost, solver=solver, tol=1e-6, max_iter=20_000).fit(X, y)
+    optimum = reference.solve(fit, X, y).objective
+    assert fit.objective_ == pytest.approx(optimum, rel=2e-6)
+    assert fit.history_[:, 1].max() <= optimum
 
 
 def test_alpha_0_is_the_crammer_singer_svm():
@@ -206,7 +233,12 @@ def test_extreme_features_give_a_valid_gap_or_a_clear_error(scale, solver):
         except ValueError as error:
             assert scale > 1 and "overflow" in str(error)
         else:
-            assert 0 <= estimator.duality_gap_ <= estimator.objective_ < np.inf
+            # No optimum is above P at w = 0, and tiny features leave that of none at all.
+            ceiling = sum(len(row) for row in y) * (estimator.alpha * (np.log(3) - 1) + 1)
+            if scale < 1:
+                ceiling = reference.solve(estimator, [0 * x for x in X], y).objective
+                assert estimator.objective_ >= ceiling * (1 - 1e-8)
+            assert estimator.objective_ - estimator.duality_gap_ <= ceiling < np.inf
 
 
 @pytest.mark.parametrize("alpha", [0, 0.5, 1])

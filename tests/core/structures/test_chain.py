@@ -10,14 +10,15 @@ from numba import njit
 from numpy.testing import assert_allclose
 from scipy.special import entr, logsumexp, softmax
 
-from hybridlib._core import marginals, margins, nbest, simd, viterbi
+from hybridlib._core.loss import Loss, worst_rival
+from hybridlib._core.numerics import simd
 from hybridlib._core.numerics.simd import exp, load, padded_copy, padded_zeros, store
-from hybridlib._core.structures.chain.inference import (
-    best_other_path,
-    best_path,
-    forward_backward,
-    make_trellis,
-)
+from hybridlib._core.structures import decoding
+from hybridlib._core.structures.chain import Chains
+from hybridlib._core.structures.chain.inference import make_trellis
+from hybridlib._core.structures.chain.nbest import nbest
+from hybridlib._core.structures.protocol import decode_other, marginalise
+from hybridlib._core.training import TrainingSet
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 
@@ -49,12 +50,13 @@ def enumerate_paths(S, A):
 
 @njit
 def run_forward_backward(S, A, work, nodes, edges):
-    return forward_backward(S, A, work, nodes, edges)
+    return marginalise(work, 0, S, A, nodes, edges)
 
 
 @njit
-def run_viterbis(S, A, y, work, augmented, other):
-    return best_path(S, A, y, work, augmented), best_other_path(S, A, y, work, other)
+def run_viterbis(problem, S, A, work, augmented, other):
+    rival = worst_rival(problem, work, 0, S, A, S.copy(), augmented)
+    return rival, decode_other(work, 0, S, A, problem.y, other)
 
 
 @njit
@@ -82,8 +84,9 @@ def test_partition_marginals_and_entropy(chain):
 
     nodes, edges = padded_zeros(T, K), padded_zeros(K, K)
     work = make_trellis(T, K)
-    log_z, entropy = run_forward_backward(padded_copy(S), padded_copy(A), work, nodes, edges)
+    log_z = run_forward_backward(padded_copy(S), padded_copy(A), work, nodes, edges)
     assert log_z == pytest.approx(logsumexp(f), rel=1e-12, abs=1e-11)
+    entropy = log_z - np.vdot(S, nodes[:, :K]) - np.vdot(A, edges[:, :K])
     assert entropy == pytest.approx(entr(p).sum(), abs=1e-12 * (1 + np.abs(f).max()))
     assert_allclose(nodes[:, :K], np.tensordot(p, np.eye(K)[paths], 1), atol=1e-10)
     assert_allclose(edges[:, :K], true_edges, atol=1e-10)
@@ -99,7 +102,9 @@ def test_cost_augmented_and_best_other_labellings(chain, y_is_best):
     wrong = (paths != y).sum(axis=1)
     augmented, other = np.zeros((2, len(y)), np.int32)
     tables = padded_copy(S), padded_copy(A)
-    values = run_viterbis(*tables, y, make_trellis(*S.shape), augmented, other)
+    structure = Chains([0, len(y)], len(A))
+    problem = Loss(0, "hamming").on(TrainingSet(None, structure, y, np.ones(1)))
+    values = run_viterbis(problem, *tables, make_trellis(*S.shape), augmented, other)
 
     best_other = f[wrong > 0].max(initial=-np.inf)
     assert values == pytest.approx(((f + wrong).max(), best_other), abs=1e-9)
@@ -107,7 +112,7 @@ def test_cost_augmented_and_best_other_labellings(chain, y_is_best):
     if len(paths) > 1:
         assert (other != y).any()
         assert score(S, A, other)[0] == pytest.approx(best_other, abs=1e-9)
-    margin = margins(S, np.array([0, len(y)]), A, y)
+    margin = decoding.margins(structure, S, A, y)
     assert margin == pytest.approx(score(S, A, y) - best_other, abs=1e-9)
 
 
@@ -115,9 +120,9 @@ def test_cost_augmented_and_best_other_labellings(chain, y_is_best):
 @given(chains() | chains(forbid=True), st.integers(1, 40))
 def test_decoding_with_and_without_forbidden_labels(chain, n):
     S, A, _ = chain
-    starts, (paths, f) = np.array([0, 0, len(S)]), enumerate_paths(S, A)
-    labels, best = viterbi(S, starts, A)
-    nodes, log_z = marginals(S, starts, A)
+    structure, (paths, f) = Chains([0, 0, len(S)], len(A)), enumerate_paths(S, A)
+    labels, best = decoding.best(structure, S, A)
+    nodes, log_z = decoding.marginals(structure, S, A)
     top, scores = nbest(S, A, n)
     assert best == pytest.approx([0, f.max()], abs=1e-9)
     assert log_z == pytest.approx([0, logsumexp(f)], abs=1e-9)
@@ -132,13 +137,13 @@ def test_decoding_with_and_without_forbidden_labels(chain, n):
 @pytest.mark.parametrize("stay", [2.0, 900.0])
 def test_a_long_chain_matches_its_closed_form(stay):
     T, K = 100_000, 3
-    nodes, log_z = marginals(np.full((T, K), 1e3), np.array([0, T]), stay * np.eye(K))
+    nodes, log_z = decoding.marginals(Chains([0, T], K), np.full((T, K), 1e3), stay * np.eye(K))
     expected = 1e3 * T + np.log(K) + (T - 1) * np.logaddexp(stay, np.log(K - 1))
     assert log_z[0] == pytest.approx(expected, rel=1e-10)
     assert_allclose(nodes, 1 / K, atol=1e-10)
 
 
 def test_one_huge_score_does_not_swallow_the_rest():
-    S, starts = np.array([[1e200, -1e200], [0.0, 1.0]]), np.array([0, 2])
-    assert viterbi(S, starts, np.zeros((2, 2)))[0].tolist() == [0, 1]
-    assert_allclose(marginals(S, starts, np.zeros((2, 2)))[0], [[1, 0], softmax([0, 1])])
+    S, chain = np.array([[1e200, -1e200], [0.0, 1.0]]), Chains([0, 2], 2)
+    assert decoding.best(chain, S, np.zeros((2, 2)))[0].tolist() == [0, 1]
+    assert_allclose(decoding.marginals(chain, S, np.zeros((2, 2)))[0], [[1, 0], softmax([0, 1])])

@@ -1,51 +1,50 @@
 """The cycles of a flow: the ways to move mass among the labellings that q already uses.
 
-Where two paths of a flow part and meet again they form a *cycle*, with one *rung* for each token.
-A shift of mass round it, from the DOWN path to the UP path, concerns two labels at each rung.
+Where two paths of a flow part and meet again they form a *cycle*, which spans some tokens.
+A shift of mass round it, from the DOWN path to the UP path, concerns two labels at each token.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hybridlib._core.numerics.jit import jit, step
-from hybridlib._core.problem import Loss, longest
-from hybridlib._core.structures.chain.flow import END, NEXT, SOURCE, TARGET, Flow, cost_of, label_of
-from hybridlib._core.visit import DOWN, UP
+from ...numerics.jit import jit, step
+from ..protocol import DOWN, UP, Problem
+from .flow import END, NEXT, SOURCE, TARGET, Flow, cost_of, label_of
 
-# The columns of a rung. The first three come in pairs, for the UP and the DOWN path.
+# The columns of a cycle's row for one token. The first three are pairs, for UP and DOWN.
 EDGE, LABEL, BEFORE, TOKEN = 0, 2, 4, 6
-_MEAN_RUNGS = 16  # A memory budget. Cycles beyond it are left to the sweeps.
+_MEAN_LENGTH = 16  # A memory budget. Cycles beyond it are left to the sweeps.
 
 
 class Cycles(NamedTuple):
-    """Cycle n is ``rungs[starts[n] : starts[n + 1]]``."""
+    """Cycle n is ``rows[starts[n] : starts[n + 1]]``."""
 
     starts: np.ndarray
-    rungs: np.ndarray
+    rows: np.ndarray
     costs: np.ndarray  # Δ(up) - Δ(down)
     weights: np.ndarray  # cᵢ (1-α)
 
     def select(self, span: slice) -> "Cycles":
         """Return a run of the cycles, which shares these arrays."""
         starts = self.starts[span.start : span.stop + 1]
-        return Cycles(starts, self.rungs, self.costs[span], self.weights[span])
+        return Cycles(starts, self.rows, self.costs[span], self.weights[span])
 
 
-def find_cycles(loss: Loss, flow: Flow, examples: np.ndarray) -> Cycles:
+def find_cycles(problem: Problem, flow: Flow, examples: np.ndarray) -> Cycles:
     """Return a basis of the examples' cycles, in their order, as far as the budget goes."""
     # Each token needs one edge, and every further edge closes one cycle at most.
     n = len(flow.mass) - flow.spare[1] - len(flow.heads)
-    rungs = np.empty((_MEAN_RUNGS * n, TOKEN + 1), np.int32)
-    cycles = Cycles(np.zeros(n + 1, np.int64), rungs, np.zeros(n), np.zeros(n))
-    heaviest = np.empty((longest(loss.starts), loss.n_labels + 1), np.int32)
-    n = _find(loss, flow, examples, heaviest, cycles)
-    return cycles._replace(rungs=rungs[: cycles.starts[n]]).select(slice(0, n))
+    rows = np.empty((_MEAN_LENGTH * n, TOKEN + 1), np.int32)
+    cycles = Cycles(np.zeros(n + 1, np.int64), rows, np.zeros(n), np.zeros(n))
+    heaviest = np.empty((np.diff(problem.starts).max(), problem.n_labels + 1), np.int32)
+    n = _find(problem, flow, examples, heaviest, cycles)
+    return cycles._replace(rows=rows[: cycles.starts[n]]).select(slice(0, n))
 
 
 @jit
 def _find(
-    loss: Loss, flow: Flow, examples: np.ndarray, heaviest: np.ndarray, cycles: Cycles
+    problem: Problem, flow: Flow, examples: np.ndarray, heaviest: np.ndarray, cycles: Cycles
 ) -> int:
     """Fill the cycles and count them.
 
@@ -54,7 +53,7 @@ def _find(
     """
     n = 0
     for i in examples:
-        first, length = loss.starts[i], loss.starts[i + 1] - loss.starts[i]
+        first, length = problem.starts[i], problem.starts[i + 1] - problem.starts[i]
         for t in range(length):
             top = _mark_heaviest(flow, first + t, heaviest[t])
             edge = flow.heads[first + t]
@@ -63,7 +62,7 @@ def _find(
                 if other == edge and t == length - 1:
                     other = top
                 if other != edge:
-                    if not _add(loss, flow, heaviest, cycles, n, i, t, edge, other):
+                    if not _add(problem, flow, heaviest, cycles, n, i, t, edge, other):
                         return n
                     n += 1
                 edge = flow.links[edge, NEXT]
@@ -89,7 +88,7 @@ def _mark_heaviest(flow: Flow, token: int, heaviest: np.ndarray) -> int:
 
 @step
 def _add(
-    loss: Loss,
+    problem: Problem,
     flow: Flow,
     heaviest: np.ndarray,
     cycles: Cycles,
@@ -100,18 +99,18 @@ def _add(
     down: int,
 ) -> bool:
     """Follow two edges back from t until their paths meet. Return whether the cycle found room."""
-    for size in range(cycles.starts[n], len(cycles.rungs)):
-        token, rung = loss.starts[example] + t, cycles.rungs[size]
-        is_last = token + 1 == loss.starts[example + 1]
+    for size in range(cycles.starts[n], len(cycles.rows)):
+        token, row = problem.starts[example] + t, cycles.rows[size]
+        is_last = token + 1 == problem.starts[example + 1]
         for side, edge, sign in ((UP, up, 1.0), (DOWN, down, -1.0)):
             source, target = flow.links[edge, SOURCE], flow.links[edge, TARGET]
-            cycles.costs[n] += sign * cost_of(loss, token, is_last, target)
-            rung[EDGE + side], rung[TOKEN] = edge, token
-            rung[LABEL + side] = label_of(loss, token, target)
-            rung[BEFORE + side] = label_of(loss, token - 1, source) if t else END
+            cycles.costs[n] += sign * cost_of(problem, token, is_last, target)
+            row[EDGE + side], row[TOKEN] = edge, token
+            row[LABEL + side] = label_of(problem, token, target)
+            row[BEFORE + side] = label_of(problem, token - 1, source) if t else END
         if flow.links[up, SOURCE] == flow.links[down, SOURCE]:
             cycles.starts[n + 1] = size + 1
-            cycles.weights[n] = loss.weights[example] * (1 - loss.alpha)
+            cycles.weights[n] = problem.sample_weight[example] * (1 - problem.alpha)
             return True
         t -= 1
         up, down = heaviest[t, flow.links[up, SOURCE]], heaviest[t, flow.links[down, SOURCE]]

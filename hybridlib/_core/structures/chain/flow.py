@@ -5,17 +5,28 @@ from state 0. The states are the labels. The 0/1 cost adds a state, numbered ``n
 "equal to the truth so far", which makes E_q Δ linear in the flow for both costs.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybridlib._core.numerics.jit import jit, step
-from hybridlib._core.problem import Loss
+from ...numerics.jit import jit, step
+from ..protocol import (
+    DOWN,
+    UP,
+    Pair,
+    Problem,
+    Region,
+    count_expected,
+    expected_value,
+    list_cell,
+    move_mass,
+    next_region,
+    weakest,
+)
 
 SOURCE, TARGET, NEXT = 0, 1, 2
 END = -1
-# Masses are multiples of this, so their sums are exact and the flow is conserved exactly.
-QUANTUM = 2.0**-52
+_TAKEN = 2  # The row of a pair's states that lists the edges of DOWN.
 
 
 class Flow(NamedTuple):
@@ -26,30 +37,26 @@ class Flow(NamedTuple):
     mass: np.ndarray
     spare: np.ndarray  # the first unused edge, and how many there are
 
+    def reserve(self, n_edges: int) -> "Flow":
+        """Return the same flow with room for at least ``n_edges`` more edges."""
+        (first, count), size = self.spare, len(self.mass)
+        if count >= n_edges:
+            return self
+        extra = np.zeros((max(n_edges, size // 2), 3), np.int32)
+        extra[:, NEXT] = np.append(np.arange(size + 1, size + len(extra)), first)
+        links, mass = np.vstack([self.links, extra]), np.append(self.mass, np.zeros(len(extra)))
+        return Flow(self.heads, links, mass, np.array([size, count + len(extra)]))
 
-def true_flow(loss: Loss) -> Flow:
+
+def true_flow(problem: Problem) -> Flow:
     """Return the flow that follows the true labellings, or an empty one if there is no hinge."""
-    n = len(loss.y) if loss.alpha < 1 else 0
+    n = len(problem.y) if problem.alpha < 1 else 0
     links = np.full((n, 3), END, np.int32)
     if n:
-        links[:, TARGET] = loss.y if loss.hamming else loss.n_labels
+        links[:, TARGET] = problem.y if problem.hamming else problem.n_labels
         links[:, SOURCE] = np.roll(links[:, TARGET], 1)
-        links[loss.starts[:-1], SOURCE] = 0
+        links[problem.starts[:-1], SOURCE] = 0
     return Flow(np.arange(n, dtype=np.int32), links, np.ones(n), np.array([END, 0]))
-
-
-def reserve(flow: Flow, n_edges: int) -> Flow:
-    """Return the same flow with room for at least ``n_edges`` more edges."""
-    first, count = flow.spare
-    if count >= n_edges:
-        return flow
-    size = len(flow.mass)
-    extra = np.zeros((max(n_edges, size // 2), 3), np.int32)
-    extra[:, NEXT] = np.append(np.arange(size + 1, size + len(extra)), first)
-    mass = np.append(flow.mass, np.zeros(len(extra)))
-    return Flow(
-        flow.heads, np.vstack([flow.links, extra]), mass, np.array([size, count + len(extra)])
-    )
 
 
 @step
@@ -86,76 +93,125 @@ def prune(flow: Flow) -> None:
             edge = following
 
 
-def mix_flows(loss: Loss, flows: list[Flow], shares: list[float]) -> Flow:
-    """Return the mixture of some flows in which the truth has whatever share is left."""
-    mixed = true_flow(loss)
-    if not flows:
-        return mixed
-    mixed.mass[:] = np.rint(max(1 - sum(shares), 0.0) / QUANTUM) * QUANTUM
-    for flow, share in zip(flows, shares, strict=True):
-        mixed = reserve(mixed, len(flow.mass) - flow.spare[1])
-        _pour(mixed, share, flow)
-    _conserve(loss, mixed, np.zeros((3, loss.n_labels + 1)))
-    prune(mixed)
-    return mixed
-
-
-@jit
-def _pour(flow: Flow, share: float, other: Flow) -> None:
-    """Add a share of another flow. Rounding up keeps all its edges, so no path is cut."""
-    for token in range(len(other.heads)):
-        edge = other.heads[token]
-        while edge != END:
-            amount = np.ceil(share * other.mass[edge] / QUANTUM) * QUANTUM
-            add_mass(flow, token, other.links[edge, SOURCE], other.links[edge, TARGET], amount)
-            edge = other.links[edge, NEXT]
-
-
-@jit
-def _conserve(loss: Loss, flow: Flow, totals: np.ndarray) -> None:
-    """Undo rounding: deal what reaches each state among the edges that leave it, in proportion."""
-    held, arriving, claimed = totals[0], totals[1], totals[2]
-    for i in range(len(loss.weights)):
-        for token in range(loss.starts[i], loss.starts[i + 1]):
-            for state in range(len(held)):
-                held[state] = arriving[state] if token > loss.starts[i] else state == 0
-                arriving[state] = 0.0
-            edge = flow.heads[token]
-            while edge != END:
-                claimed[flow.links[edge, SOURCE]] += flow.mass[edge]
-                edge = flow.links[edge, NEXT]
-            edge = flow.heads[token]
-            while edge != END:
-                source, claim = flow.links[edge, SOURCE], flow.mass[edge]
-                if claim:
-                    part = np.rint(claim / claimed[source] * held[source] / QUANTUM) * QUANTUM
-                    claimed[source], held[source] = claimed[source] - claim, held[source] - part
-                    flow.mass[edge] = part
-                    arriving[flow.links[edge, TARGET]] += part
-                edge = flow.links[edge, NEXT]
-
-
 @step
-def label_of(loss: Loss, token: int, state: int) -> int:
+def label_of(problem: Problem, token: int, state: int) -> int:
     """Return the label that a state stands for."""
-    return loss.y[token] if state == loss.n_labels else state
+    return problem.y[token] if state == problem.n_labels else state
 
 
 @step
-def cost_of(loss: Loss, token: int, is_last: bool, state: int) -> float:
+def cost_of(problem: Problem, token: int, is_last: bool, state: int) -> float:
     """Return the part of Δ that a labelling pays for being in a state."""
-    pays = state != loss.y[token] if loss.hamming else is_last and state != loss.n_labels
+    pays = state != problem.y[token] if problem.hamming else is_last and state != problem.n_labels
     return 1.0 if pays else 0.0
 
 
 @step
-def edge_value(
-    loss: Loss, flow: Flow, S: np.ndarray, A: np.ndarray, first: int, t: int, edge: int
+def _edge_value(
+    problem: Problem, flow: Flow, S: np.ndarray, A: np.ndarray, first: int, t: int, edge: int
 ) -> float:
     """Return an edge's part of f + Δ, at position t of the example whose tokens begin at first."""
     state = flow.links[edge, TARGET]
-    label = label_of(loss, first + t, state)
-    value = S[t, label] + cost_of(loss, first + t, t == len(S) - 1, state)
+    label = label_of(problem, first + t, state)
+    value = S[t, label] + cost_of(problem, first + t, t == len(S) - 1, state)
     if t:
-        value += A[label_of(loss, first + t - 1, flow.links[edge, SOURCE]), label]
+        value += A[label_of(problem, first + t - 1, flow.links[edge, SOURCE]), label]
     return value
+
+
+@expected_value.register(Flow)
+def _expected_value(
+    flow: Flow, problem: Problem, _: Any, i: int, S: np.ndarray, A: np.ndarray
+) -> float:
+    first, result = problem.starts[i], 0.0
+    for t in range(len(S)):
+        edge = flow.heads[first + t]
+        while edge != END:
+            result += flow.mass[edge] * _edge_value(problem, flow, S, A, first, t, edge)
+            edge = flow.links[edge, NEXT]
+    return result
+
+
+@count_expected.register(Flow)
+def _count_expected(
+    flow: Flow, problem: Problem, _: Any, i: int, amount: float, nodes: np.ndarray, A: np.ndarray
+) -> None:
+    for t, token in enumerate(range(problem.starts[i], problem.starts[i + 1])):
+        edge = flow.heads[token]
+        while edge != END:
+            label, mass = label_of(problem, token, flow.links[edge, TARGET]), flow.mass[edge]
+            nodes[t, label] += amount * mass
+            if t:
+                A[label_of(problem, token - 1, flow.links[edge, SOURCE]), label] += amount * mass
+            edge = flow.links[edge, NEXT]
+
+
+@weakest.register(Flow)
+def _weakest(
+    flow: Flow, problem: Problem, _: Any, i: int, S: np.ndarray, A: np.ndarray, pair: Pair
+) -> float:
+    """Viterbi over the edges that carry mass."""
+    first, arrival, values = problem.starts[i], pair.pointers, pair.values
+    state, least, on_truth = 0, np.inf, not problem.hamming
+    for t in range(len(S)):
+        on_truth = on_truth and pair.labels[UP, t] == problem.y[first + t]
+        pair.states[UP, t] = problem.n_labels if on_truth else pair.labels[UP, t]
+        edge = flow.heads[first + t]
+        while edge != END:
+            arrival[t, flow.links[edge, TARGET]] = END
+            edge = flow.links[edge, NEXT]
+        edge, least = flow.heads[first + t], np.inf
+        while edge != END:
+            value = _edge_value(problem, flow, S, A, first, t, edge)
+            value += values[(t - 1) % 2, flow.links[edge, SOURCE]] if t else 0.0
+            target = flow.links[edge, TARGET]
+            if arrival[t, target] == END or value < values[t % 2, target]:
+                arrival[t, target], values[t % 2, target] = edge, value
+            if not value >= least:  # True of NaN too, so that an overflow still leaves a path.
+                state, least = target, value
+            edge = flow.links[edge, NEXT]
+    for t in range(len(S) - 1, -1, -1):
+        pair.states[DOWN, t], pair.states[_TAKEN, t] = state, arrival[t, state]
+        pair.labels[DOWN, t] = label_of(problem, first + t, state)
+        state = flow.links[arrival[t, state], SOURCE]
+    return least
+
+
+@step
+def next_run(pair: Pair, states: np.ndarray, start: int, length: int) -> Region:
+    """Return the edges of the next run of tokens whose states differ, and list its cells."""
+    while start < length and states[UP, start] == states[DOWN, start]:
+        start += 1
+    stop, n_own, n_shared, labels = start, 0, 0, pair.labels
+    while stop < length and (stop == start or states[UP, stop - 1] != states[DOWN, stop - 1]):
+        for side in range(2):
+            k, sign = labels[side, stop], 1 if side == UP else -1
+            if labels[UP, stop] != labels[DOWN, stop]:
+                n_own = list_cell(pair.own, n_own, stop, k, sign)
+            if stop:
+                n_shared = list_cell(pair.shared, n_shared, labels[side, stop - 1], k, sign)
+        stop += 1
+    return Region(start, stop, n_own, n_shared)
+
+
+@next_region.register(Flow)
+def _next_region(
+    flow: Flow, problem: Problem, _: Any, i: int, pair: Pair, start: int
+) -> tuple[Region, float, float]:
+    first, T = problem.starts[i], problem.starts[i + 1] - problem.starts[i]
+    run, cost, room = next_run(pair, pair.states, start, T), 0.0, 1.0
+    for t in range(run.start, run.stop):
+        cost += cost_of(problem, first + t, t == T - 1, pair.states[UP, t])
+        cost -= cost_of(problem, first + t, t == T - 1, pair.states[DOWN, t])
+        room = min(room, flow.mass[pair.states[_TAKEN, t]])
+    return run, cost, room
+
+
+@move_mass.register(Flow)
+def _move_mass(
+    flow: Flow, problem: Problem, _: Any, i: int, pair: Pair, run: Region, mass: float
+) -> None:
+    for t in range(run.start, run.stop):
+        for side, amount in ((DOWN, -mass), (UP, mass)):
+            source = pair.states[side, t - 1] if t else 0
+            add_mass(flow, problem.starts[i] + t, source, pair.states[side, t], amount)

@@ -1,29 +1,25 @@
-"""Exact inference on one chain, from its score tables alone.
-
-A labelling y scores f(y) = Σₜ S[t, yₜ] + Σₜ A[yₜ₋₁, yₜ]. Tables are padded (see ``simd``), and a
-score of -inf forbids a label or a pair. Where no chain has an edge, A may have no rows.
-"""
+"""Exact inference on one chain. Where no chain has an edge, A may have no rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hybridlib._core.numerics.jit import step
-from hybridlib._core.numerics.memory import require_memory
-from hybridlib._core.numerics.simd import (
+from ...numerics.jit import step
+from ...numerics.memory import require_memory
+from ...numerics.simd import (
     LANES,
     exp,
     keep,
     largest,
     load,
     maximum,
-    padded,
     padded_zeros,
     splat,
     store,
     total,
 )
-from hybridlib._core.numerics.tables import add, clear, dot
+from ...numerics.tables import add, clear
+from ..protocol import count, decode, decode_other, log_partition, marginalise, score
 
 # Scaled messages drop terms below e⁻⁷⁰⁰ of the largest. Transitions that spread over R can raise
 # such a term by e²ᴿ at most, so up to this spread the loss stays far below rounding.
@@ -44,7 +40,7 @@ class Trellis(NamedTuple):
 def make_trellis(length: int, n_labels: int) -> Trellis:
     """Allocate scratch space for chains of up to ``length`` positions."""
     require_memory(
-        8 * padded(n_labels) * (8 * length + 6 * n_labels * (length > 1)),
+        8 * (n_labels + LANES) * (8 * length + 6 * n_labels * (length > 1)),
         f"Inference on {length} tokens with {n_labels} labels",
         "Use fewer labels, or split long sequences.",
     )
@@ -139,7 +135,7 @@ def _forward_logs(S: np.ndarray, A: np.ndarray, work: Trellis) -> float:
 
 
 @step
-def forward_pass(S: np.ndarray, A: np.ndarray, work: Trellis) -> tuple[float, bool]:
+def _forward(S: np.ndarray, A: np.ndarray, work: Trellis) -> tuple[float, bool]:
     """Return log Σ_y exp f(y), and whether scaled messages sufficed or logs were needed."""
     if len(S) == 1:
         A = A[:0]
@@ -187,16 +183,16 @@ def _backward_logs(A: np.ndarray, work: Trellis, nodes: np.ndarray, edges: np.nd
             nodes[t - 1, j] = total(leaving)
 
 
-@step
-def forward_backward(
-    S: np.ndarray, A: np.ndarray, work: Trellis, nodes: np.ndarray, edges: np.ndarray
-) -> tuple[float, float]:
-    """Fill the node marginals and the edge marginals summed over positions.
+@log_partition.register(Trellis)
+def _log_partition(work: Trellis, i: int, S: np.ndarray, A: np.ndarray) -> float:
+    return _forward(S, A, work)[0]
 
-    Returns log Z and the entropy. The entropy holds only for finite scores, and the marginals only
-    if some labelling is allowed.
-    """
-    log_z, scaled = forward_pass(S, A, work)
+
+@marginalise.register(Trellis)
+def _forward_backward(
+    work: Trellis, i: int, S: np.ndarray, A: np.ndarray, nodes: np.ndarray, edges: np.ndarray
+) -> float:
+    log_z, scaled = _forward(S, A, work)
     last = len(S) - 1
     clear(nodes)
     clear(edges)
@@ -205,16 +201,25 @@ def forward_backward(
         _backward_scaled(work, nodes, edges)
     elif last:
         _backward_logs(A, work, nodes, edges)
-    return log_z, log_z - dot(S, nodes) - dot(A, edges)
+    return log_z
 
 
-@step
-def path_score(S: np.ndarray, A: np.ndarray, path: np.ndarray) -> float:
-    """Return f(path)."""
-    score = S[0, path[0]]
+@score.register(Trellis)
+def _score(work: Trellis, i: int, S: np.ndarray, A: np.ndarray, path: np.ndarray) -> float:
+    result = S[0, path[0]]
     for t in range(1, len(S)):
-        score += S[t, path[t]] + A[path[t - 1], path[t]]
-    return score
+        result += S[t, path[t]] + A[path[t - 1], path[t]]
+    return result
+
+
+@count.register(Trellis)
+def _count(
+    work: Trellis, i: int, path: np.ndarray, amount: float, nodes: np.ndarray, edges: np.ndarray
+) -> None:
+    for t in range(len(nodes)):
+        nodes[t, path[t]] += amount
+        if t:
+            edges[path[t - 1], path[t]] += amount
 
 
 @step
@@ -223,22 +228,15 @@ def _trace_back(A: np.ndarray, work: Trellis, stop: int, length: int, path: np.n
     for t in range(stop - 1, -1, -1):
         best, label = -np.inf, 0
         for j in range(work.n_labels):
-            score = work.forward[t, j] + (A[j, path[t + 1]] if t + 1 < length else 0.0)
-            if score > best:
-                best, label = score, j
+            value = work.forward[t, j] + (A[j, path[t + 1]] if t + 1 < length else 0.0)
+            if value > best:
+                best, label = value, j
         path[t] = label
 
 
-@step
-def best_path(
-    S: np.ndarray, A: np.ndarray, truth: np.ndarray, work: Trellis, path: np.ndarray
-) -> float:
-    """Viterbi: fill the labelling that maximises f + Hamming distance to ``truth``, and score it.
-
-    An empty ``truth`` adds no distance.
-    """
-    K, forward = work.n_labels, work.forward
-    score = float(len(truth))
+@decode.register(Trellis)
+def _viterbi(work: Trellis, i: int, S: np.ndarray, A: np.ndarray, path: np.ndarray) -> float:
+    K, forward, best = work.n_labels, work.forward, 0.0
     # forward[t, k] = S[t, k] + maxⱼ (forward[t-1, j] + A[j, k]), less the row's maximum
     for t in range(len(S)):
         for k in range(0, K, LANES):
@@ -246,23 +244,19 @@ def best_path(
             for j in range(K if t else 0):
                 arriving = maximum(arriving, forward[t - 1, j] + load(A, j, k))
             store(forward, t, k, arriving + load(S, t, k))
-        if len(truth):
-            forward[t, truth[t]] -= 1.0
-        score += _lower_row(forward, t, K)
+        best += _lower_row(forward, t, K)
     _trace_back(A, work, len(S), len(S), path)
-    return score
+    return best
 
 
-@step
-def best_other_path(
-    S: np.ndarray, A: np.ndarray, given: np.ndarray, work: Trellis, path: np.ndarray
+@decode_other.register(Trellis)
+def _best_other(
+    work: Trellis, i: int, S: np.ndarray, A: np.ndarray, given: np.ndarray, path: np.ndarray
 ) -> float:
-    """Fill the best labelling other than ``given``, and score it: -inf if there is no other."""
-    T = len(S)
-    score = best_path(S, A, given[:0], work, path)
+    T, best = len(S), decode(work, i, S, A, path)
     for t in range(T):
         if path[t] != given[t]:
-            return score
+            return best
     # The given labelling is the best, so find the cheapest last position to differ from it.
     regret, where, label = np.inf, T - 1, given[T - 1]
     for t in range(T):
@@ -274,4 +268,4 @@ def best_other_path(
                 regret, where, label = loss, t, j
     path[where] = label
     _trace_back(A, work, where, T, path)
-    return score - regret
+    return best - regret

@@ -1,20 +1,88 @@
-"""The checks on a saved model's fields, which run both before writing and after reading."""
+"""A fitted estimator as a header and arrays, and back. docs/format.md describes them."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from hybridlib._core import Kernel
-from hybridlib._input.arrays import LARGEST_SCORE, Matrix, check_storage
-from hybridlib._input.features import Encoder
-from hybridlib._input.labels import check_labels
-from hybridlib._input.parameters import check_parameters, is_integer, is_number
+from .._input.arrays import LARGEST_SCORE, Matrix, check_storage
+from .._input.features import Encoder
+from .._input.labels import check_labels, plain_value
+from .._input.parameters import check_parameters, is_integer, is_number
 
 _LABEL_DTYPE = re.compile(r"[<>|]([biuf]\d{1,2}|U\d{1,6}|O)")
+_CSR = ("data", "indices", "indptr")
 
 Arrays = dict[str, np.ndarray]
+
+
+def describe(
+    estimator: str, parameters: dict[str, Any], fitted: dict[str, Any]
+) -> tuple[dict[str, Any], Arrays]:
+    """Return the fields of an estimator with these checked parameters and these attributes."""
+    kernel, encoder = fitted["_kernel"], fitted.get("_encoder")
+    if callable(parameters["kernel"]) or (kernel and callable(kernel[0])):
+        raise ValueError(
+            "A model with a callable kernel cannot be saved, because a model file holds no code. "
+            "Use a built-in kernel, or pickle the estimator."
+        )
+    names = encoder.names() if encoder else fitted.get("feature_names_in_")
+    header = {
+        "estimator": estimator,
+        "parameters": {name: _plain(name, value) for name, value in parameters.items()},
+        "classes": [_scalar(label) for label in fitted["classes_"]],
+        "classes_dtype": np.asarray(fitted["classes_"]).dtype.str,
+        "n_features": int(fitted["n_features_in_"]),
+        "feature_names": None if names is None else list(names),
+        "vector_lengths": encoder.vectors if encoder else {},
+        "kernel": kernel,
+        "objective": fitted["objective_"],
+        "duality_gap": fitted["duality_gap_"],
+    }
+    arrays = {"weights": np.asarray(fitted["dual_coef_" if kernel else "coef_"]).T}
+    for name in ("intercept", "history", "transitions", "support", "support_vectors"):
+        field, value = name.removeprefix("support_"), fitted.get(f"{name}_")
+        if sparse.issparse(value):
+            arrays |= {f"{field}_{part}": getattr(value, part) for part in _CSR}
+        elif value is not None:
+            arrays[field] = np.asarray(value)
+    try:
+        fitted_attributes(header, arrays)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"Cannot save a model that load() would refuse: {error}") from None
+    return header, arrays
+
+
+def _plain(name: str, value: Any) -> Any:
+    if value is None or isinstance(value, np.random.RandomState):
+        return None
+    if name in ("class_weight", "constraints") and not isinstance(value, str):
+        pairs = value.items() if isinstance(value, Mapping) else value
+        return [[_scalar(first), _scalar(second)] for first, second in pairs]
+    return _scalar(value)
+
+
+def _scalar(value: Any) -> Any:
+    plain = plain_value(value)
+    if type(plain) not in (str, int, float, bool) or isinstance(value, np.datetime64):
+        raise ValueError(
+            f"Cannot save {value!r}: a model file holds only plain strings, numbers and booleans. "
+            "Convert it, or pickle the estimator."
+        )
+    return plain
+
+
+def constructor_arguments(header: dict[str, Any]) -> dict[str, Any]:
+    """Return the parameters as they were before `describe`."""
+    parameters = dict(header["parameters"])
+    if isinstance(parameters.get("class_weight"), list):
+        parameters["class_weight"] = dict(parameters["class_weight"])
+    if isinstance(parameters.get("constraints"), list):
+        check_parameters(constraints=parameters["constraints"])
+        parameters["constraints"] = [tuple(pair) for pair in parameters["constraints"]]
+    return parameters
 
 
 def fitted_attributes(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
@@ -43,7 +111,7 @@ def fitted_attributes(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     kernel = _kernel(header["kernel"], is_tagger)
     support = _indices(arrays, "support")
     weights = _floats(arrays, "weights", (len(support), k))
-    if kernel.function == "precomputed":
+    if kernel[0] == "precomputed":
         _require((support < d).all(), "support points past the last column.")
     else:
         fitted["support_vectors_"] = _vectors(arrays, (len(support), d))
@@ -82,12 +150,12 @@ def _transitions(arrays: Arrays, k: int) -> np.ndarray:
     return transitions
 
 
-def _kernel(fields: Any, is_tagger: bool) -> Kernel:
+def _kernel(fields: Any, is_tagger: bool) -> tuple[Any, ...]:
     function, gamma, degree, coef0 = fields
     functions = ("rbf", "poly") if is_tagger else ("rbf", "poly", "precomputed")
     _require(function in functions and is_number(gamma), "its kernel is unknown.")
     check_parameters(gamma=gamma, degree=degree, coef0=coef0)
-    return Kernel(function, float(gamma), degree, float(coef0))
+    return function, float(gamma), degree, float(coef0)
 
 
 def _vectors(arrays: Arrays, shape: tuple[int, int]) -> Matrix:

@@ -1,0 +1,119 @@
+"""The Gram matrix, computed in blocks and cached within a memory budget."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.linalg import eigvalsh
+
+from ..numerics.memory import require_memory
+from .kernel_functions import Evaluate, Kernel
+
+_BLOCK_VALUES = 2**21  # Enough for BLAS to run at full speed.
+NOT_A_KERNEL = (
+    "The kernel is not symmetric and positive semi-definite on this data, so the objective has no "
+    "minimum. Check the kernel: a polynomial one needs coef0 >= 0."
+)
+
+
+def _blocks(
+    evaluate: Evaluate, X: Any, rows: np.ndarray, height: int
+) -> Iterator[tuple[slice, np.ndarray]]:
+    for start in range(0, len(rows), height):
+        span = slice(start, start + height)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = evaluate(X[rows[span]])
+            if not np.isfinite(values.sum()):
+                raise ValueError(
+                    "The kernel gave NaN or infinite values. Scale the features, or check the "
+                    "kernel's parameters."
+                )
+        yield span, values
+
+
+def _block_height(width: int, cache_size: float) -> int:
+    """Return the rows in a block. It takes an eighth of the budget at most, and two may be live."""
+    return max(1, int(min(_BLOCK_VALUES, cache_size * 1e6 / 64) // max(width, 1)))
+
+
+def kernel_scores(
+    kernel: Kernel, X: Any, support: Any, coef: np.ndarray, cache_size: float
+) -> np.ndarray:
+    """Return k(X, support) @ coef. ``support`` comes from `Kernel.operand`."""
+    scores = np.zeros((X.shape[0], coef.shape[1]))
+    width = max(1, int(min(_BLOCK_VALUES, cache_size * 1e6 / 64)))
+    for start in range(0, len(coef) if len(scores) else 0, width):
+        part = coef[start : start + width]
+        evaluate = kernel.against(support[start : start + width])
+        height = _block_height(len(part), cache_size)
+        for span, values in _blocks(evaluate, X, np.arange(len(scores)), height):
+            scores[span] += values @ part
+    return scores
+
+
+def _checked_diagonal(kernel: Kernel, X: Any, side: int) -> np.ndarray:
+    """Return k(x, x) for each row, and check the squares along the diagonal on the way."""
+    diagonal = np.empty(X.shape[0])
+    for start in range(0, len(diagonal), side):
+        rows = np.arange(start, min(start + side, len(diagonal)))
+        evaluate = kernel.against(kernel.operand(X[rows], rows))
+        _, square = next(_blocks(evaluate, X, rows, side))
+        diagonal[rows] = square.diagonal()
+        # Loose enough for a kernel that was computed in single precision.
+        margin = 1e-5 * np.abs(square).max()
+        if np.abs(square - square.T).max() > margin or eigvalsh(square)[0] < -side * margin:
+            raise ValueError(NOT_A_KERNEL)
+    return diagonal
+
+
+class RowCache:
+    """Rows of the training set's Gram matrix; the least recently used make way for new ones.
+
+    The budget covers the rows, the blocks being computed, and the square part of the matrix that
+    a solver works on, whose side is at most ``group_size`` tokens.
+    """
+
+    def __init__(self, kernel: Kernel, X: Any, cache_size: float, longest: int) -> None:
+        n, budget = X.shape[0], cache_size * 1e6 / 8
+        least = max(8 * n, 32 * longest**2)
+        if budget < least:
+            raise ValueError(
+                f"cache_size={cache_size} MB is too small for {n} tokens, {longest} in the longest "
+                f"example. Raise it to {1.01 * 8 * least / 1e6:.3g} or more."
+            )
+        self.group_size = int(np.sqrt(min(budget, 1e12) / 32))
+        self._X, self._height = X, _block_height(n, cache_size)
+        self._evaluate = kernel.against(kernel.operand(X, np.arange(n)))
+        capacity = int(min(n, budget / 2 / n))
+        require_memory(8 * capacity * n, "The kernel cache", "Lower cache_size.")
+        self.rows = np.empty((capacity, n))
+        self._place = np.full(n, -1)
+        self._owner = np.full(len(self.rows), -1)
+        self._last_use = np.zeros(len(self.rows), np.int64)
+        self._clock = 0
+        self.diagonal = _checked_diagonal(kernel, X, min(self.group_size, 64))
+
+    def fetch(self, tokens: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield spans of ``tokens``, which are distinct, and where in ``rows`` theirs now are."""
+        size = min(len(self.rows), 1024)
+        for start in range(0, len(tokens), size):
+            span = slice(start, start + size)
+            places = self._place[tokens[span]]
+            self._clock += 1
+            self._last_use[places[places >= 0]] = self._clock
+            self._load(tokens[span][places < 0])
+            yield span, self._place[tokens[span]]
+
+    def _load(self, tokens: np.ndarray) -> None:
+        if not len(tokens):
+            return
+        places = np.argsort(self._last_use, kind="stable")[: len(tokens)]
+        for span, values in _blocks(self._evaluate, self._X, tokens, self._height):
+            self.rows[places[span]] = values
+        evicted = self._owner[places]
+        self._place[evicted[evicted >= 0]] = -1
+        self._place[tokens], self._owner[places], self._last_use[places] = (
+            places,
+            tokens,
+            self._clock,
+        )

@@ -1,0 +1,114 @@
+"""One example's scores, kept up to date while a solver moves its dual variables.
+
+A visit reads the scores from the model once, and writes the whole change of the residual back once.
+In between it works on a small *local* table, through which the example's tokens affect each
+other's scores as they would through the model. That costs time linear in the example's length.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..models.protocol import Batch, Model
+from ..numerics.jit import step
+from ..numerics.simd import padded_zeros
+from ..numerics.tables import add, clear, gather, gather_cell, scatter, scatter_cell
+from ..structures.protocol import Pair, Problem, Region, make_pair
+
+
+class Workspace(NamedTuple):
+    """Scratch space for one visit."""
+
+    inference: Any
+    pair: Pair
+    initial: np.ndarray  # the scores when the visit began
+    scores: np.ndarray  # the scores as of the last refresh
+    change: np.ndarray  # the change of the residual so far
+    spare: np.ndarray
+    local: np.ndarray  # the effect of that change on the local table
+    probe: np.ndarray  # zero between uses: a local table for trying a direction
+    shared_probe: np.ndarray  # the same for A
+
+
+def make_workspace(model: Model) -> Workspace:
+    """Allocate scratch space for the largest example."""
+    structure = model.data.structure
+    heights = [model.data.lengths.max()] * 4 + [model.local_rows] * 2 + [structure.shared_rows]
+    tables = (padded_zeros(height, structure.n_labels) for height in heights)
+    return Workspace(structure.inference(), make_pair(structure), *tables)
+
+
+class Visit(NamedTuple):
+    """Where the example in hand is found."""
+
+    example: int
+    first: int  # its first row among all the scores
+    length: int
+    row: int  # its first row in the batch's couplings
+    local_rows: int
+
+
+@step
+def begin(problem: Problem, batch: Batch, index: int, work: Workspace) -> Visit:
+    """Read the scores of a batch's example."""
+    i = batch.examples[index]
+    T = problem.starts[i + 1] - problem.starts[i]
+    visit = Visit(i, problem.starts[i], T, batch.rows[index], batch.local_rows[index])
+    gather(batch.to_table.read, visit.row, batch.table, work.initial[:T])
+    clear(work.change[:T])
+    clear(work.local[: visit.local_rows])
+    return visit
+
+
+@step
+def finish(batch: Batch, visit: Visit, work: Workspace) -> None:
+    """Write the visit's change to the model."""
+    scatter(batch.to_table.write, visit.row, work.change[: visit.length], batch.table)
+
+
+@step
+def refresh(batch: Batch, visit: Visit, work: Workspace) -> None:
+    """Bring ``work.scores`` up to date."""
+    S = work.scores[: visit.length]
+    gather(batch.to_local.read, visit.row, work.local, S)
+    add(S, 1.0, work.initial[: visit.length])
+
+
+@step
+def probe(batch: Batch, visit: Visit, work: Workspace, region: Region) -> tuple[float, float]:
+    """Return f(up) - f(down) in a region, and the rate ‖φ(up) - φ(down)‖²/λ at which it falls.
+
+    In the slides' -aΔ² - bΔ, they are -b and 2a.
+    """
+    (read, write), own, shared = batch.to_local, work.pair.own, work.pair.shared
+    gain, rate = 0.0, 0.0
+    for n in range(region.n_own):
+        scatter_cell(write, visit.row + own[n, 0], own[n, 1], float(own[n, 2]), work.probe)
+    for n in range(region.n_own):
+        t, k, sign = own[n, 0], own[n, 1], own[n, 2]
+        gain += sign * (work.initial[t, k] + gather_cell(read, visit.row + t, k, work.local))
+        rate += sign * gather_cell(read, visit.row + t, k, work.probe)
+    for n in range(region.n_own):
+        for j in range(
+            write.starts[visit.row + own[n, 0]], write.starts[visit.row + own[n, 0] + 1]
+        ):
+            work.probe[write.columns[j], own[n, 1]] = 0.0
+    for n in range(region.n_shared):
+        gain += shared[n, 2] * batch.shared[shared[n, 0], shared[n, 1]]
+        work.shared_probe[shared[n, 0], shared[n, 1]] += shared[n, 2]
+    for n in range(region.n_shared):
+        rate += batch.shared_step * work.shared_probe[shared[n, 0], shared[n, 1]] ** 2
+        work.shared_probe[shared[n, 0], shared[n, 1]] = 0.0
+    return gain, max(rate, 0.0)
+
+
+@step
+def shift(batch: Batch, visit: Visit, work: Workspace, region: Region, amount: float) -> None:
+    """Record that weighted mass has moved from down to up in a region."""
+    own, shared = work.pair.own, work.pair.shared
+    for n in range(region.n_own):
+        t, k, change = own[n, 0], own[n, 1], -amount * own[n, 2]
+        work.change[t, k] += change
+        scatter_cell(batch.to_local.write, visit.row + t, k, change, work.local)
+    for n in range(region.n_shared):
+        batch.shared[shared[n, 0], shared[n, 1]] -= batch.shared_step * amount * shared[n, 2]

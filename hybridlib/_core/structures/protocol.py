@@ -1,0 +1,159 @@
+"""What the loss and the solvers need from a structure.
+
+Example i's labelling y scores f(y), a sum of *cells* of two tables. S has the example's own rows,
+which a score model computes from its input. A is shared by all examples. Both are padded (see
+``simd``), and a score of -inf forbids its cell.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..numerics.jit import generic, step
+from ..numerics.tables import Rows
+
+UP, DOWN = 0, 1
+# The masses of q are multiples of this, so their sums are exact and none is ever lost.
+QUANTUM = 2.0**-52
+
+
+class Problem(NamedTuple):
+    """The labelled examples and the loss's settings, in the form that jitted code takes."""
+
+    alpha: float
+    hamming: bool  # whether Δ counts wrong labels, or is 1 for any wrong labelling
+    n_labels: int
+    starts: np.ndarray
+    y: np.ndarray
+    sample_weight: np.ndarray
+
+
+class Structure(Protocol):
+    """The shapes of a batch of examples."""
+
+    starts: np.ndarray  # example i has rows starts[i] to starts[i + 1] of all the scores
+    n_labels: int
+    shared_rows: int  # the height of A
+    shared_uses: np.ndarray  # how many cells of A each example's labellings add up
+    effort: np.ndarray  # for each example, about how many rows inference works through
+    has_cycles: bool  # whether `balance` does anything
+
+    def inference(self) -> Any:
+        """Return scratch space for one thread, which also selects the steps on inference below."""
+
+    def true_q(self, problem: Problem) -> Any:
+        """Return the q that sits on the truth: a NamedTuple of arrays, with a `reserve` method."""
+
+    def balance(
+        self, problem: Problem, q: Any, X: Rows, steps: np.ndarray, table: np.ndarray, rng: Any
+    ) -> None:
+        """Raise D among the labellings that q uses, given a linear model's features and weights."""
+
+
+@generic
+def log_partition(inference: Any, i: int, S: np.ndarray, A: np.ndarray) -> Any:
+    """Return log Z = log Σ_y exp f(y)."""
+
+
+@generic
+def marginalise(
+    inference: Any, i: int, S: np.ndarray, A: np.ndarray, own: np.ndarray, shared: np.ndarray
+) -> Any:
+    """Fill how often each cell is used on average under p(y) ∝ exp f(y), and return log Z."""
+
+
+@generic
+def decode(inference: Any, i: int, S: np.ndarray, A: np.ndarray, labels: np.ndarray) -> Any:
+    """Fill the best labelling, and return its score."""
+
+
+@generic
+def decode_other(
+    inference: Any, i: int, S: np.ndarray, A: np.ndarray, given: np.ndarray, labels: np.ndarray
+) -> Any:
+    """Fill the best labelling other than ``given``, and return its score: -inf if there is none."""
+
+
+@generic
+def score(inference: Any, i: int, S: np.ndarray, A: np.ndarray, labels: np.ndarray) -> Any:
+    """Return f(labels)."""
+
+
+@generic
+def count(
+    inference: Any, i: int, labels: np.ndarray, amount: float, own: np.ndarray, shared: np.ndarray
+) -> None:
+    """Add an amount to each cell that a labelling uses."""
+
+
+class Pair(NamedTuple):
+    """Two labellings of one example, between which mass moves from DOWN to UP."""
+
+    labels: np.ndarray  # a row for each of the two
+    own: np.ndarray  # φ(up) - φ(down) in one region: a (row, label, sign) for each cell of S
+    shared: np.ndarray  # the same for A
+    states: np.ndarray  # the rest is the structure's scratch space
+    pointers: np.ndarray
+    values: np.ndarray
+
+
+def make_pair(structure: Structure) -> Pair:
+    """Allocate a pair for the largest example."""
+    T, K = np.diff(structure.starts).max(), structure.n_labels
+    shapes = (2, T), (2 * T, 3), (2 * structure.shared_uses.max(), 3), (3, T), (T, K + 1)
+    return Pair._make([*(np.zeros(shape, np.int32) for shape in shapes), np.zeros((2, K + 1))])
+
+
+@step
+def list_cell(cells: np.ndarray, n: int, row: int, label: int, sign: int) -> int:
+    """Add a cell to a pair's list of n, and return the new length."""
+    cells[n, 0], cells[n, 1], cells[n, 2] = row, label, sign
+    return n + 1
+
+
+class Region(NamedTuple):
+    """A connected part of where a pair differs, which can shift mass by itself."""
+
+    start: int  # its extent, in the structure's own terms; it is empty if none is left
+    stop: int
+    n_own: int  # how many cells it has listed in the pair
+    n_shared: int
+
+
+@generic
+def expected_value(
+    q: Any, problem: Problem, inference: Any, i: int, S: np.ndarray, A: np.ndarray
+) -> Any:
+    """Return E_q (f + Δ)."""
+
+
+@generic
+def count_expected(
+    q: Any,
+    problem: Problem,
+    inference: Any,
+    i: int,
+    amount: float,
+    own: np.ndarray,
+    shared: np.ndarray,
+) -> None:
+    """As ``count``, on average over q."""
+
+
+@generic
+def weakest(
+    q: Any, problem: Problem, inference: Any, i: int, S: np.ndarray, A: np.ndarray, pair: Pair
+) -> Any:
+    """Given UP, make DOWN the labelling of least f + Δ that has mass, and return that value."""
+
+
+@generic
+def next_region(q: Any, problem: Problem, inference: Any, i: int, pair: Pair, start: int) -> Any:
+    """Return the first region from ``start``, Δ(up) - Δ(down) there, and the mass that can move."""
+
+
+@generic
+def move_mass(
+    q: Any, problem: Problem, inference: Any, i: int, pair: Pair, region: Region, mass: float
+) -> None:
+    """Move mass from DOWN to UP in a region."""
