@@ -16,7 +16,7 @@ from .dual_point import Dual
 from .loss import hybrid_loss
 from .models.protocol import Model
 from .numerics.jit import jit
-from .numerics.simd import padded_zeros
+from .numerics.simd import Table, padded_zeros
 from .numerics.tables import Rows, dot, gather
 from .numerics.threads import THREADS, in_parallel, short_calls
 from .penalty import Penalty
@@ -37,12 +37,7 @@ class Bounds(NamedTuple):
 
 
 def certify(
-    model: Model,
-    penalty: Penalty,
-    w: np.ndarray,
-    losses: float,
-    gaps: float,
-    v: np.ndarray | None = None,
+    model: Model, penalty: Penalty, w: Table, losses: float, gaps: float, v: Table | None = None
 ) -> Bounds:
     """Return the bounds, from the sums of the examples' losses and gaps at the table w.
 
@@ -73,7 +68,7 @@ class Gauge:
             for _ in range(threads)
         ]
 
-    def measure(self, dual: Dual, w: np.ndarray) -> np.ndarray:
+    def measure(self, dual: Dual, w: Table) -> np.ndarray:
         """Return two rows: cᵢ lossᵢ and gapᵢ."""
         out = np.zeros((2, len(self._problem.sample_weight)))
         A = w[len(w) - self._model.data.structure.shared_rows :]
@@ -95,8 +90,8 @@ def _measure(
     problem: Problem,
     dual: Dual,
     read: Rows,
-    w: np.ndarray,
-    A: np.ndarray,
+    w: Table,
+    A: Table,
     out: np.ndarray,
     examples: np.ndarray,
     scratch: tuple[Any, np.ndarray, np.ndarray],

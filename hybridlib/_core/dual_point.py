@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .numerics.jit import jit
-from .numerics.simd import padded, padded_zeros
+from .numerics.simd import Table, padded, padded_zeros
 from .numerics.tables import add
 from .structures.protocol import Problem, Structure, count, count_expected
 
@@ -19,7 +19,7 @@ from .structures.protocol import Problem, Structure, count, count_expected
 class Marginals(NamedTuple):
     """All that D needs of p: the slides' marginal variables μ, and the entropy."""
 
-    own: np.ndarray  # how often each cell of S is used on average
+    own: Table  # how often each cell of S is used on average
     shared: np.ndarray  # the same for A, with a table for each example
     entropy: np.ndarray  # at most H(p), so that D stays a lower bound
 
@@ -58,9 +58,7 @@ def residual(structure: Structure, problem: Problem, dual: Dual) -> tuple[np.nda
 
 
 @jit
-def _add_residual(
-    problem: Problem, inference: Any, dual: Dual, own: np.ndarray, shared: np.ndarray
-) -> None:
+def _add_residual(problem: Problem, inference: Any, dual: Dual, own: Table, shared: Table) -> None:
     alpha = problem.alpha
     for i in range(len(problem.sample_weight)):
         rows, c = slice(problem.starts[i], problem.starts[i + 1]), problem.sample_weight[i]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .numerics.jit import step
-from .numerics.simd import LANES, load, store
+from .numerics.simd import LANES, Table, load, store
 from .structures.protocol import Problem, decode, decode_other, log_partition, score
 from .training import TrainingSet
 
@@ -33,13 +33,7 @@ class Loss(NamedTuple):
 
 @step
 def hybrid_loss(
-    problem: Problem,
-    inference: Any,
-    i: int,
-    S: np.ndarray,
-    A: np.ndarray,
-    spare: np.ndarray,
-    rival: np.ndarray,
+    problem: Problem, inference: Any, i: int, S: Table, A: Table, spare: Table, rival: np.ndarray
 ) -> float:
     """The paper's eq. (1), with any cost: α (log Z - f(yᵢ)) + (1-α) (max (f + Δ) - f(yᵢ))."""
     loss = -score(inference, i, S, A, problem.y[problem.starts[i] : problem.starts[i + 1]])
@@ -52,13 +46,7 @@ def hybrid_loss(
 
 @step
 def worst_rival(
-    problem: Problem,
-    inference: Any,
-    i: int,
-    S: np.ndarray,
-    A: np.ndarray,
-    spare: np.ndarray,
-    rival: np.ndarray,
+    problem: Problem, inference: Any, i: int, S: Table, A: Table, spare: Table, rival: np.ndarray
 ) -> float:
     """Fill the labelling that maximises f + Δ, and return that maximum.
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .models.protocol import Model
+from .numerics.simd import Table
 
 
 class Penalty(NamedTuple):
@@ -12,15 +13,15 @@ class Penalty(NamedTuple):
 
     lam: float
 
-    def value(self, model: Model, w: np.ndarray) -> float:
+    def value(self, model: Model, w: Table) -> float:
         """Return the penalty of a table."""
         return self.lam / 2 * model.inner(w, w)
 
-    def gradient(self, w: np.ndarray) -> np.ndarray:
+    def gradient(self, w: Table) -> np.ndarray:
         """Return the table of the penalty's gradient."""
         return self.lam * w
 
-    def slack(self, model: Model, w: np.ndarray, v: np.ndarray) -> float:
+    def slack(self, model: Model, w: Table, v: Table) -> float:
         """Return what the gap gains when w is not the dual point's own w(p, q), here ``v``.
 
         This is the penalty's Fenchel-Young gap. It leaves w(p, q) - w in ``v``.

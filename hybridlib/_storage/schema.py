@@ -19,7 +19,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def describe(
-    estimator: str, parameters: dict[str, Any], fitted: dict[str, Any]
+    estimator: str, parameters: dict[str, Any], fitted: Mapping[str, Any]
 ) -> tuple[dict[str, Any], Arrays]:
     """Return the fields of an estimator with these checked parameters and these attributes."""
     kernel, encoder = fitted["_kernel"], fitted.get("_encoder")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..numerics.jit import jit
-from ..numerics.simd import LANES, load, padded_zeros, splat, store
+from ..numerics.simd import LANES, Table, load, padded_zeros, splat, store
 from ..numerics.tables import make_rows, scaled_dot, sum_of_lengths
 from ..numerics.threads import THREADS, in_parallel, spans
 from ..structures.protocol import Problem
@@ -53,7 +53,7 @@ class KernelModel:
         self.curvature = np.full(rows, traces @ (1 + ALIKE * self._lengths) / rows)
         self.metric = np.ones(rows)
 
-    def _add_scores(self, coef: np.ndarray, tokens: np.ndarray, scores: np.ndarray) -> None:
+    def _add_scores(self, coef: np.ndarray, tokens: np.ndarray, scores: Table) -> None:
         used = np.flatnonzero(coef.any(axis=1))
         for span, places in self._cache.fetch(tokens[used]):
             threads = THREADS if len(places) * len(scores) > 3e5 else 1
@@ -69,18 +69,18 @@ class KernelModel:
         self._add_scores(table[self._coef], np.arange(len(self.data.y)), table[self._scores])
         return table
 
-    def from_table(self, table: np.ndarray) -> Weights:
+    def from_table(self, table: Table) -> Weights:
         K = self.data.structure.n_labels
         coef = table[self._coef, :K].copy()
         # A token that left the support set leaves rounding behind.
         coef[np.abs(coef).max(axis=1) < 1e-14 * np.abs(coef).max()] = 0.0
         return Weights(coef, self._constant * coef.sum(axis=0), table[self._shared, :K].copy())
 
-    def expand(self, own: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    def expand(self, own: Table, shared: Table) -> np.ndarray:
         K = self.data.structure.n_labels
         return self.to_table(Weights(own[:, :K], np.zeros(K), shared[:, :K]))
 
-    def inner(self, left: np.ndarray, right: np.ndarray, scale: np.ndarray | None = None) -> float:
+    def inner(self, left: Table, right: Table, scale: np.ndarray | None = None) -> float:
         own = scaled_dot(left[self._coef], right[self._scores], scale)
         if left is right and scale is None and own < 0:
             magnitude = np.vdot(np.abs(left[self._coef]), np.abs(left[self._scores]))
@@ -88,22 +88,22 @@ class KernelModel:
                 raise ValueError(NOT_A_KERNEL)
         return own + scaled_dot(left[self._shared], right[self._shared], scale)
 
-    def _size(self, table: np.ndarray) -> float:
+    def _size(self, table: Table) -> float:
         """Return Σ |coef|·‖φ‖, which is what ‖w‖ would be if nothing cancelled."""
         return sum_of_lengths(table[self._coef], self._norms)
 
-    def rounding(self, table: np.ndarray, lam: float) -> float:
+    def rounding(self, table: Table, lam: float) -> float:
         size, A = self._size(table), np.abs(table[self._shared]).max(initial=0)
         uses = self.data.sample_weight @ self.data.structure.shared_uses
         return ROUNDING * (size * (self._total_norm + lam * size) + uses * A)
 
-    def variables(self, table: np.ndarray, lam: float) -> np.ndarray:
+    def variables(self, table: Table, lam: float) -> np.ndarray:
         return table[len(self.data.y) :, : self.data.structure.n_labels]
 
     def from_variables(self, variables: np.ndarray, lam: float) -> np.ndarray:
         return self.expand(*np.split(variables, [len(self.data.y)]))
 
-    def gradient(self, table: np.ndarray, lam: float) -> np.ndarray:
+    def gradient(self, table: Table, lam: float) -> np.ndarray:
         return np.vstack([table[self._scores], table[self._shared]])[
             :, : self.data.structure.n_labels
         ]
@@ -111,7 +111,7 @@ class KernelModel:
     def set_steps(self, steps: np.ndarray) -> None:
         self._step = steps[0]
 
-    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
+    def batches(self, order: np.ndarray, table: Table, repeats: int) -> Iterator[Batch]:
         # A repeated visit would pay for its kernel rows again, so each example comes once.
         order = order[np.sort(np.unique(order, return_index=True)[1])]
         size = min(repeats * _TOKENS_PER_REPEAT, self._cache.group_size)
@@ -131,7 +131,7 @@ class KernelModel:
             table[self._coef][tokens] += local[n:]
             self._add_scores(local[n:], tokens, table[self._scores])
 
-    def balance(self, problem: Problem, q: Any, table: np.ndarray, rng: Any) -> None:
+    def balance(self, problem: Problem, q: Any, table: Table, rng: Any) -> None:
         pass
 
     def _couplings(

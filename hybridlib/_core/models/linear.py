@@ -7,7 +7,7 @@ import numpy as np
 
 from ..numerics.jit import jit
 from ..numerics.memory import require_memory
-from ..numerics.simd import padded_copy
+from ..numerics.simd import Table, padded_copy
 from ..numerics.tables import Rows, make_rows, multiply, scaled_dot, sum_of_lengths
 from ..structures.protocol import Problem
 from ..training import TrainingSet
@@ -57,33 +57,33 @@ class LinearModel:
         rotated = self._features.rotate(weights.coef, weights.intercept)
         return padded_copy(np.vstack([rotated, weights.shared]))
 
-    def from_table(self, table: np.ndarray) -> Weights:
+    def from_table(self, table: Table) -> Weights:
         own, shared = np.split(table[:, : self.data.structure.n_labels], [self._width])
         return Weights(*self._features.restore(own), shared.copy())
 
-    def expand(self, own: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    def expand(self, own: Table, shared: Table) -> np.ndarray:
         table = zero_table(self)
         multiply(self.read, own, table, True)
         table[self._width :] = shared
         return table
 
-    def inner(self, left: np.ndarray, right: np.ndarray, scale: np.ndarray | None = None) -> float:
+    def inner(self, left: Table, right: Table, scale: np.ndarray | None = None) -> float:
         return scaled_dot(left, right, scale)
 
-    def rounding(self, table: np.ndarray, lam: float) -> float:
+    def rounding(self, table: Table, lam: float) -> float:
         return ROUNDING * sum_of_lengths(table, self._magnitudes)
 
     def _units(self, lam: float) -> np.ndarray:
         """Return roughly the root of P's curvature along each row, to precondition with."""
         return np.sqrt(lam + 0.005 * self._squares)[:, None]
 
-    def variables(self, table: np.ndarray, lam: float) -> np.ndarray:
+    def variables(self, table: Table, lam: float) -> np.ndarray:
         return table[:, : self.data.structure.n_labels] * self._units(lam)
 
     def from_variables(self, variables: np.ndarray, lam: float) -> np.ndarray:
         return padded_copy(variables / self._units(lam))
 
-    def gradient(self, table: np.ndarray, lam: float) -> np.ndarray:
+    def gradient(self, table: Table, lam: float) -> np.ndarray:
         return table[:, : self.data.structure.n_labels] / self._units(lam)
 
     def set_steps(self, steps: np.ndarray) -> None:
@@ -95,7 +95,7 @@ class LinearModel:
             self.read, starts, steps, *scratch, self._write.values, self._local, self._local_rows
         )
 
-    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
+    def batches(self, order: np.ndarray, table: Table, repeats: int) -> Iterator[Batch]:
         yield Batch(
             examples=order,
             rows=self.data.structure.starts[order],
@@ -107,7 +107,7 @@ class LinearModel:
             shared_step=self._steps[-1] if len(table) > self._width else 0.0,
         )
 
-    def balance(self, problem: Problem, q: Any, table: np.ndarray, rng: Any) -> None:
+    def balance(self, problem: Problem, q: Any, table: Table, rng: Any) -> None:
         self.data.structure.balance(problem, q, self.read, self._steps, table, rng)
 
 

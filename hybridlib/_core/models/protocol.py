@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..numerics.memory import require_memory
-from ..numerics.simd import padded, padded_zeros
+from ..numerics.simd import Table, padded, padded_zeros
 from ..numerics.tables import Rows
 from ..structures.protocol import Problem
 from ..training import TrainingSet
@@ -46,8 +46,8 @@ class Batch(NamedTuple):
     local_rows: np.ndarray  # the height of each example's local table; see ``visit``
     to_table: Coupling
     to_local: Coupling
-    table: np.ndarray
-    shared: np.ndarray
+    table: Table
+    shared: Table
     shared_step: float  # what a unit of residual adds to a cell of A
 
 
@@ -70,37 +70,37 @@ class Model(Protocol):
     def to_table(self, weights: Weights) -> np.ndarray:
         """Return a model's table."""
 
-    def from_table(self, table: np.ndarray) -> Weights:
+    def from_table(self, table: Table) -> Weights:
         """Return a table's model."""
 
-    def expand(self, own: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    def expand(self, own: Table, shared: Table) -> np.ndarray:
         """Return the table of Σ residual·φ, given padded residuals for S and A."""
 
-    def inner(self, left: np.ndarray, right: np.ndarray, scale: np.ndarray | None = None) -> float:
+    def inner(self, left: Table, right: Table, scale: np.ndarray | None = None) -> float:
         """Return ⟨u, diag(scale) v⟩ for the points with these tables."""
 
-    def rounding(self, table: np.ndarray, lam: float) -> float:
+    def rounding(self, table: Table, lam: float) -> float:
         """Return how far rounding can move P at this table, to first order."""
 
-    def variables(self, table: np.ndarray, lam: float) -> np.ndarray:
+    def variables(self, table: Table, lam: float) -> np.ndarray:
         """Return a table's free variables, for a primal solver."""
 
     def from_variables(self, variables: np.ndarray, lam: float) -> np.ndarray:
         """Return the table with these free variables."""
 
-    def gradient(self, table: np.ndarray, lam: float) -> np.ndarray:
+    def gradient(self, table: Table, lam: float) -> np.ndarray:
         """Return the gradient in the free variables, from the table of the gradient in w."""
 
     def set_steps(self, steps: np.ndarray) -> None:
         """Set, for each row of a table, the factor between a residual and its update."""
 
-    def batches(self, order: np.ndarray, table: np.ndarray, repeats: int) -> Iterator[Batch]:
+    def batches(self, order: np.ndarray, table: Table, repeats: int) -> Iterator[Batch]:
         """Yield the examples in batches to sweep. Once all are swept the table is up to date.
 
         A model for which a batch is dear to set up and to apply yields each ``repeats`` times.
         """
 
-    def balance(self, problem: Problem, q: Any, table: np.ndarray, rng: Any) -> None:
+    def balance(self, problem: Problem, q: Any, table: Table, rng: Any) -> None:
         """Raise D among the labellings that q already uses, and move the table to match."""
 
 

@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -19,11 +19,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+Table: TypeAlias = np.ndarray  # A padded one.
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 
 
-def padded_zeros(rows: int, n_labels: int) -> np.ndarray:
+def padded_zeros(rows: int, n_labels: int) -> Table:
     """Return a zero table whose rows are padded to whole vectors and start on a cache line."""
     width = padded(n_labels)
     memory = np.zeros(rows * width + LANES)
@@ -31,7 +32,7 @@ def padded_zeros(rows: int, n_labels: int) -> np.ndarray:
     return memory[skip : skip + rows * width].reshape(rows, width)
 
 
-def padded_copy(table: np.ndarray) -> np.ndarray:
+def padded_copy(table: np.ndarray) -> Table:
     """Return a table's values in a padded one."""
     result = padded_zeros(*table.shape)
     result[:, : table.shape[1]] = table

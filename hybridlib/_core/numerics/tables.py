@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import ZERO, jit, step
-from .simd import LANES, load, splat, store, total
+from .simd import LANES, Table, load, splat, store, total
 
 
 class Rows(NamedTuple):
@@ -26,7 +26,7 @@ def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Ro
 
 
 @step
-def gather(rows: Rows, first: int, table: np.ndarray, out: np.ndarray) -> None:
+def gather(rows: Rows, first: int, table: Table, out: np.ndarray) -> None:
     """Set out = rows[first : first + len(out)] @ table."""
     for t in range(len(out)):
         start, stop = rows.starts[first + t], rows.starts[first + t + 1]
@@ -42,7 +42,7 @@ def gather(rows: Rows, first: int, table: np.ndarray, out: np.ndarray) -> None:
 
 
 @step
-def scatter(rows: Rows, first: int, change: np.ndarray, table: np.ndarray) -> None:
+def scatter(rows: Rows, first: int, change: Table, table: Table) -> None:
     """Add rows[first : first + len(change)].T @ change to the table."""
     for t in range(len(change)):
         start, stop = np.uintp(rows.starts[first + t]), np.uintp(rows.starts[first + t + 1])
@@ -55,7 +55,7 @@ def scatter(rows: Rows, first: int, change: np.ndarray, table: np.ndarray) -> No
 
 
 @step
-def gather_cell(rows: Rows, row: int, label: int, table: np.ndarray) -> float:
+def gather_cell(rows: Rows, row: int, label: int, table: Table) -> float:
     """As ``gather``, for one row and one label."""
     result = 0.0
     for j in range(np.uintp(rows.starts[row]), np.uintp(rows.starts[row + 1])):
@@ -64,14 +64,14 @@ def gather_cell(rows: Rows, row: int, label: int, table: np.ndarray) -> float:
 
 
 @step
-def scatter_cell(rows: Rows, row: int, label: int, change: float, table: np.ndarray) -> None:
+def scatter_cell(rows: Rows, row: int, label: int, change: float, table: Table) -> None:
     """As ``scatter``, for one row and one label."""
     for j in range(np.uintp(rows.starts[row]), np.uintp(rows.starts[row + 1])):
         table[rows.columns[j], np.uintp(label)] += change * rows.values[j]
 
 
 @step
-def clear(table: np.ndarray) -> None:
+def clear(table: Table) -> None:
     """Set a table to zero."""
     for t in range(len(table)):
         for k in range(0, table.shape[1], LANES):
@@ -79,7 +79,7 @@ def clear(table: np.ndarray) -> None:
 
 
 @step
-def add(table: np.ndarray, factor: float, other: np.ndarray) -> None:
+def add(table: Table, factor: float, other: Table) -> None:
     """Add factor·other to the first ``len(other)`` rows of a table."""
     for t in range(len(other)):
         for k in range(0, other.shape[1], LANES):
@@ -87,7 +87,7 @@ def add(table: np.ndarray, factor: float, other: np.ndarray) -> None:
 
 
 @step
-def dot(table: np.ndarray, other: np.ndarray) -> float:
+def dot(table: Table, other: Table) -> float:
     """Return the inner product of two tables, over the rows of the second."""
     result = splat(0.0)
     for t in range(len(other)):
@@ -97,7 +97,7 @@ def dot(table: np.ndarray, other: np.ndarray) -> float:
 
 
 @jit
-def scaled_dot(left: np.ndarray, right: np.ndarray, scale: np.ndarray | None) -> float:
+def scaled_dot(left: Table, right: Table, scale: np.ndarray | None) -> float:
     """Return the inner product of two tables, with a factor for each row if there is one."""
     result = 0.0
     for t in range(len(left)):
@@ -106,7 +106,7 @@ def scaled_dot(left: np.ndarray, right: np.ndarray, scale: np.ndarray | None) ->
 
 
 @jit
-def sum_of_lengths(table: np.ndarray, scale: np.ndarray) -> float:
+def sum_of_lengths(table: Table, scale: np.ndarray) -> float:
     """Return the sum of the rows' Euclidean lengths, with a factor for each."""
     result = 0.0
     for t in range(len(table)):
@@ -115,7 +115,7 @@ def sum_of_lengths(table: np.ndarray, scale: np.ndarray) -> float:
 
 
 @jit
-def multiply(rows: Rows, table: np.ndarray, out: np.ndarray, transpose: bool) -> None:
+def multiply(rows: Rows, table: Table, out: np.ndarray, transpose: bool) -> None:
     """Set out = rows @ table, or add rows.T @ table to it."""
     if transpose:
         scatter(rows, ZERO, table, out)
@@ -124,7 +124,7 @@ def multiply(rows: Rows, table: np.ndarray, out: np.ndarray, transpose: bool) ->
 
 
 @jit
-def move_rows(table: np.ndarray, scale: np.ndarray, other: np.ndarray) -> None:
+def move_rows(table: Table, scale: np.ndarray, other: Table) -> None:
     """Add another table to this one, with a factor for each row."""
     for t in range(len(table)):
         add(table[t : t + 1], scale[t], other[t : t + 1])

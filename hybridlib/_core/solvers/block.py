@@ -10,7 +10,7 @@ import numpy as np
 
 from ..dual_point import Marginals
 from ..models.protocol import Batch
-from ..numerics.simd import padded_zeros
+from ..numerics.simd import Table, padded_zeros
 from ..numerics.tables import add, clear, dot, gather, scatter
 from ..structures.protocol import Problem, Structure, marginalise
 from .sweep import improve_p
@@ -20,7 +20,7 @@ from .visit import Visit, Workspace
 class Block(NamedTuple):
     """It needs no more of p than the marginals."""
 
-    shared: np.ndarray  # scratch space
+    shared: Table  # scratch space
 
     @classmethod
     def on_truth(cls, structure: Structure, problem: Problem) -> "Block":

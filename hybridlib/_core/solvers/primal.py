@@ -12,7 +12,7 @@ from ..certificate import Bounds, certify
 from ..models.protocol import Model, Weights, require_tables, zero_table
 from ..monitor import Monitor
 from ..numerics.jit import jit
-from ..numerics.simd import padded_zeros
+from ..numerics.simd import Table, padded_zeros
 from ..numerics.tables import add, clear, multiply
 from ..numerics.threads import short_calls
 from ..penalty import Penalty
@@ -93,11 +93,11 @@ class _Primal:
 @jit
 def _log_loss(
     problem: Problem,
-    A: np.ndarray,
+    A: Table,
     examples: np.ndarray,
     scratch: tuple[Any, np.ndarray, np.ndarray],
-    scores: np.ndarray,
-    shared_residual: np.ndarray,
+    scores: Table,
+    shared_residual: Table,
 ) -> float:
     """Return the examples' log loss, and replace their scores by cᵢ [truth - marginals]."""
     inference, own, shared = scratch

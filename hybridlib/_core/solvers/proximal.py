@@ -16,6 +16,7 @@ from scipy.optimize import brentq
 
 from ..certificate import certify
 from ..models.protocol import Model
+from ..numerics.simd import Table
 from ..numerics.tables import move_rows
 from ..penalty import Penalty
 from .iterate import Iterate
@@ -60,9 +61,9 @@ class ProximalIterate(Iterate):
         self,
         model: Model,
         penalty: Penalty,
-        residual: np.ndarray,
+        residual: Table,
         damping: Damping,
-        centre: np.ndarray,
+        centre: Table,
         guess: float,
     ) -> None:
         """Begin about a centre, where the objective is roughly ``guess``."""
@@ -73,7 +74,7 @@ class ProximalIterate(Iterate):
         super().__init__(model, penalty, residual)
         self.best = centre.copy()
 
-    def _restart(self, residual: np.ndarray) -> None:
+    def _restart(self, residual: Table) -> None:
         self._use_rho(self._rho)
         if self._passes:  # A kernel model's centre holds scores, which drift too.
             self._centre = self.model.to_table(self.model.from_table(self._centre))

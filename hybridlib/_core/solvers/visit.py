@@ -7,11 +7,9 @@ other's scores as they would through the model. That costs time linear in the ex
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..models.protocol import Batch, Model
 from ..numerics.jit import step
-from ..numerics.simd import padded_zeros
+from ..numerics.simd import Table, padded_zeros
 from ..numerics.tables import add, clear, gather, gather_cell, scatter, scatter_cell
 from ..structures.protocol import Pair, Problem, Region, make_pair
 
@@ -21,13 +19,13 @@ class Workspace(NamedTuple):
 
     inference: Any
     pair: Pair
-    initial: np.ndarray  # the scores when the visit began
-    scores: np.ndarray  # the scores as of the last refresh
-    change: np.ndarray  # the change of the residual so far
-    spare: np.ndarray
-    local: np.ndarray  # the effect of that change on the local table
-    probe: np.ndarray  # zero between uses: a local table for trying a direction
-    shared_probe: np.ndarray  # the same for A
+    initial: Table  # the scores when the visit began
+    scores: Table  # the scores as of the last refresh
+    change: Table  # the change of the residual so far
+    spare: Table
+    local: Table  # the effect of that change on the local table
+    probe: Table  # zero between uses: a local table for trying a direction
+    shared_probe: Table  # the same for A
 
 
 def make_workspace(model: Model) -> Workspace:

@@ -9,7 +9,7 @@ from ..numerics.simd import padded_copy, padded_zeros
 from .protocol import Structure, decode, decode_other, marginalise, score
 
 
-def _prepare(structure: Structure, S: np.ndarray, A: np.ndarray) -> tuple[Any, ...]:
+def _prepare(structure: Structure, S: np.ndarray, A: np.ndarray) -> tuple[Any, Any, Any, Any]:
     return structure.inference(), structure.starts, padded_copy(S), padded_copy(A)
 
 

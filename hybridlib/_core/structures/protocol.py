@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..numerics.jit import generic, step
+from ..numerics.simd import Table
 from ..numerics.tables import Rows
 
 UP, DOWN = 0, 1
@@ -45,43 +46,41 @@ class Structure(Protocol):
         """Return the q that sits on the truth: a NamedTuple of arrays, with a `reserve` method."""
 
     def balance(
-        self, problem: Problem, q: Any, X: Rows, steps: np.ndarray, table: np.ndarray, rng: Any
+        self, problem: Problem, q: Any, X: Rows, steps: np.ndarray, table: Table, rng: Any
     ) -> None:
         """Raise D among the labellings that q uses, given a linear model's features and weights."""
 
 
 @generic
-def log_partition(inference: Any, i: int, S: np.ndarray, A: np.ndarray) -> Any:
+def log_partition(inference: Any, i: int, S: Table, A: Table) -> Any:
     """Return log Z = log Σ_y exp f(y)."""
 
 
 @generic
-def marginalise(
-    inference: Any, i: int, S: np.ndarray, A: np.ndarray, own: np.ndarray, shared: np.ndarray
-) -> Any:
+def marginalise(inference: Any, i: int, S: Table, A: Table, own: Table, shared: Table) -> Any:
     """Fill how often each cell is used on average under p(y) ∝ exp f(y), and return log Z."""
 
 
 @generic
-def decode(inference: Any, i: int, S: np.ndarray, A: np.ndarray, labels: np.ndarray) -> Any:
+def decode(inference: Any, i: int, S: Table, A: Table, labels: np.ndarray) -> Any:
     """Fill the best labelling, and return its score."""
 
 
 @generic
 def decode_other(
-    inference: Any, i: int, S: np.ndarray, A: np.ndarray, given: np.ndarray, labels: np.ndarray
+    inference: Any, i: int, S: Table, A: Table, given: np.ndarray, labels: np.ndarray
 ) -> Any:
     """Fill the best labelling other than ``given``, and return its score: -inf if there is none."""
 
 
 @generic
-def score(inference: Any, i: int, S: np.ndarray, A: np.ndarray, labels: np.ndarray) -> Any:
+def score(inference: Any, i: int, S: Table, A: Table, labels: np.ndarray) -> Any:
     """Return f(labels)."""
 
 
 @generic
 def count(
-    inference: Any, i: int, labels: np.ndarray, amount: float, own: np.ndarray, shared: np.ndarray
+    inference: Any, i: int, labels: np.ndarray, amount: float, own: Table, shared: Table
 ) -> None:
     """Add an amount to each cell that a labelling uses."""
 
@@ -121,28 +120,20 @@ class Region(NamedTuple):
 
 
 @generic
-def expected_value(
-    q: Any, problem: Problem, inference: Any, i: int, S: np.ndarray, A: np.ndarray
-) -> Any:
+def expected_value(q: Any, problem: Problem, inference: Any, i: int, S: Table, A: Table) -> Any:
     """Return E_q (f + Δ)."""
 
 
 @generic
 def count_expected(
-    q: Any,
-    problem: Problem,
-    inference: Any,
-    i: int,
-    amount: float,
-    own: np.ndarray,
-    shared: np.ndarray,
+    q: Any, problem: Problem, inference: Any, i: int, amount: float, own: Table, shared: Table
 ) -> None:
     """As ``count``, on average over q."""
 
 
 @generic
 def weakest(
-    q: Any, problem: Problem, inference: Any, i: int, S: np.ndarray, A: np.ndarray, pair: Pair
+    q: Any, problem: Problem, inference: Any, i: int, S: Table, A: Table, pair: Pair
 ) -> Any:
     """Given UP, make DOWN the labelling of least f + Δ that has mass, and return that value."""
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...numerics.jit import jit, step
+from ...numerics.simd import Table
 from ..protocol import (
     DOWN,
     UP,
@@ -35,7 +36,7 @@ class Flow(NamedTuple):
     heads: np.ndarray  # each token's first edge
     links: np.ndarray  # each edge's SOURCE state, TARGET state and NEXT edge
     mass: np.ndarray
-    spare: np.ndarray  # the first unused edge, and how many there are
+    spare: Table  # the first unused edge, and how many there are
 
     def reserve(self, n_edges: int) -> "Flow":
         """Return the same flow with room for at least ``n_edges`` more edges."""
@@ -108,7 +109,7 @@ def cost_of(problem: Problem, token: int, is_last: bool, state: int) -> float:
 
 @step
 def _edge_value(
-    problem: Problem, flow: Flow, S: np.ndarray, A: np.ndarray, first: int, t: int, edge: int
+    problem: Problem, flow: Flow, S: Table, A: Table, first: int, t: int, edge: int
 ) -> float:
     """Return an edge's part of f + Δ, at position t of the example whose tokens begin at first."""
     state = flow.links[edge, TARGET]
@@ -120,9 +121,7 @@ def _edge_value(
 
 
 @expected_value.register(Flow)
-def _expected_value(
-    flow: Flow, problem: Problem, _: Any, i: int, S: np.ndarray, A: np.ndarray
-) -> float:
+def _expected_value(flow: Flow, problem: Problem, _: Any, i: int, S: Table, A: Table) -> float:
     first, result = problem.starts[i], 0.0
     for t in range(len(S)):
         edge = flow.heads[first + t]
@@ -134,7 +133,7 @@ def _expected_value(
 
 @count_expected.register(Flow)
 def _count_expected(
-    flow: Flow, problem: Problem, _: Any, i: int, amount: float, nodes: np.ndarray, A: np.ndarray
+    flow: Flow, problem: Problem, _: Any, i: int, amount: float, nodes: Table, A: Table
 ) -> None:
     for t, token in enumerate(range(problem.starts[i], problem.starts[i + 1])):
         edge = flow.heads[token]
@@ -147,9 +146,7 @@ def _count_expected(
 
 
 @weakest.register(Flow)
-def _weakest(
-    flow: Flow, problem: Problem, _: Any, i: int, S: np.ndarray, A: np.ndarray, pair: Pair
-) -> float:
+def _weakest(flow: Flow, problem: Problem, _: Any, i: int, S: Table, A: Table, pair: Pair) -> float:
     """Viterbi over the edges that carry mass."""
     first, arrival, values = problem.starts[i], pair.pointers, pair.values
     state, least, on_truth = 0, np.inf, not problem.hamming

@@ -8,6 +8,7 @@ from ...numerics.jit import step
 from ...numerics.memory import require_memory
 from ...numerics.simd import (
     LANES,
+    Table,
     exp,
     keep,
     largest,
@@ -50,7 +51,7 @@ def make_trellis(length: int, n_labels: int) -> Trellis:
 
 
 @step
-def row_maximum(table: np.ndarray, t: int, n_labels: int) -> float:
+def row_maximum(table: Table, t: int, n_labels: int) -> float:
     """Return the largest entry of a row, padding aside."""
     peak = splat(-np.inf)
     for k in range(0, n_labels, LANES):
@@ -59,7 +60,7 @@ def row_maximum(table: np.ndarray, t: int, n_labels: int) -> float:
 
 
 @step
-def _lower_row(table: np.ndarray, t: int, n_labels: int) -> float:
+def _lower_row(table: Table, t: int, n_labels: int) -> float:
     """Subtract a row's maximum from it, and return that maximum."""
     peak = row_maximum(table, t, n_labels)
     for k in range(0, n_labels, LANES):
@@ -68,7 +69,7 @@ def _lower_row(table: np.ndarray, t: int, n_labels: int) -> float:
 
 
 @step
-def _transition_range(A: np.ndarray, n_labels: int) -> tuple[float, float]:
+def _transition_range(A: Table, n_labels: int) -> tuple[float, float]:
     high, low = splat(-np.inf), splat(-np.inf)
     for j in range(len(A)):
         for k in range(0, n_labels, LANES):
@@ -78,7 +79,7 @@ def _transition_range(A: np.ndarray, n_labels: int) -> tuple[float, float]:
 
 
 @step
-def _forward_scaled(S: np.ndarray, A: np.ndarray, shift: float, work: Trellis) -> float:
+def _forward_scaled(S: Table, A: Table, shift: float, work: Trellis) -> float:
     K, forward, incoming, _, factors = work
     for j in range(len(A)):
         for k in range(0, K, LANES):
@@ -108,7 +109,7 @@ def _forward_scaled(S: np.ndarray, A: np.ndarray, shift: float, work: Trellis) -
 
 
 @step
-def _forward_logs(S: np.ndarray, A: np.ndarray, work: Trellis) -> float:
+def _forward_logs(S: Table, A: Table, work: Trellis) -> float:
     K, forward, incoming, peaks, _ = work
     log_z = 0.0
     # forward[t, k] = S[t, k] + log Σⱼ exp(forward[t-1, j] + A[j, k]), less the row's maximum
@@ -135,7 +136,7 @@ def _forward_logs(S: np.ndarray, A: np.ndarray, work: Trellis) -> float:
 
 
 @step
-def _forward(S: np.ndarray, A: np.ndarray, work: Trellis) -> tuple[float, bool]:
+def _forward(S: Table, A: Table, work: Trellis) -> tuple[float, bool]:
     """Return log Σ_y exp f(y), and whether scaled messages sufficed or logs were needed."""
     if len(S) == 1:
         A = A[:0]
@@ -146,7 +147,7 @@ def _forward(S: np.ndarray, A: np.ndarray, work: Trellis) -> tuple[float, bool]:
 
 
 @step
-def _backward_scaled(work: Trellis, nodes: np.ndarray, edges: np.ndarray) -> None:
+def _backward_scaled(work: Trellis, nodes: Table, edges: Table) -> None:
     K, forward, ratio, _, factors = work
     for j in range(K):
         for k in range(K):
@@ -169,7 +170,7 @@ def _backward_scaled(work: Trellis, nodes: np.ndarray, edges: np.ndarray) -> Non
 
 
 @step
-def _backward_logs(A: np.ndarray, work: Trellis, nodes: np.ndarray, edges: np.ndarray) -> None:
+def _backward_logs(A: Table, work: Trellis, nodes: Table, edges: Table) -> None:
     K, forward, incoming, peaks, _ = work
     # P(j, k at t) = nodes[t, k] exp(forward[t-1, j] + A[j, k] - peaks[t, k]) / incoming[t, k]
     for t in range(len(nodes) - 1, 0, -1):
@@ -184,13 +185,13 @@ def _backward_logs(A: np.ndarray, work: Trellis, nodes: np.ndarray, edges: np.nd
 
 
 @log_partition.register(Trellis)
-def _log_partition(work: Trellis, i: int, S: np.ndarray, A: np.ndarray) -> float:
+def _log_partition(work: Trellis, i: int, S: Table, A: Table) -> float:
     return _forward(S, A, work)[0]
 
 
 @marginalise.register(Trellis)
 def _forward_backward(
-    work: Trellis, i: int, S: np.ndarray, A: np.ndarray, nodes: np.ndarray, edges: np.ndarray
+    work: Trellis, i: int, S: Table, A: Table, nodes: Table, edges: Table
 ) -> float:
     log_z, scaled = _forward(S, A, work)
     last = len(S) - 1
@@ -205,7 +206,7 @@ def _forward_backward(
 
 
 @score.register(Trellis)
-def _score(work: Trellis, i: int, S: np.ndarray, A: np.ndarray, path: np.ndarray) -> float:
+def _score(work: Trellis, i: int, S: Table, A: Table, path: np.ndarray) -> float:
     result = S[0, path[0]]
     for t in range(1, len(S)):
         result += S[t, path[t]] + A[path[t - 1], path[t]]
@@ -214,7 +215,7 @@ def _score(work: Trellis, i: int, S: np.ndarray, A: np.ndarray, path: np.ndarray
 
 @count.register(Trellis)
 def _count(
-    work: Trellis, i: int, path: np.ndarray, amount: float, nodes: np.ndarray, edges: np.ndarray
+    work: Trellis, i: int, path: np.ndarray, amount: float, nodes: Table, edges: Table
 ) -> None:
     for t in range(len(nodes)):
         nodes[t, path[t]] += amount
@@ -223,7 +224,7 @@ def _count(
 
 
 @step
-def _trace_back(A: np.ndarray, work: Trellis, stop: int, length: int, path: np.ndarray) -> None:
+def _trace_back(A: Table, work: Trellis, stop: int, length: int, path: np.ndarray) -> None:
     """Fill path[:stop] with the best labels that lead to path[stop], or to the chain's end."""
     for t in range(stop - 1, -1, -1):
         best, label = -np.inf, 0
@@ -235,7 +236,7 @@ def _trace_back(A: np.ndarray, work: Trellis, stop: int, length: int, path: np.n
 
 
 @decode.register(Trellis)
-def _viterbi(work: Trellis, i: int, S: np.ndarray, A: np.ndarray, path: np.ndarray) -> float:
+def _viterbi(work: Trellis, i: int, S: Table, A: Table, path: np.ndarray) -> float:
     K, forward, best = work.n_labels, work.forward, 0.0
     # forward[t, k] = S[t, k] + maxⱼ (forward[t-1, j] + A[j, k]), less the row's maximum
     for t in range(len(S)):
@@ -251,7 +252,7 @@ def _viterbi(work: Trellis, i: int, S: np.ndarray, A: np.ndarray, path: np.ndarr
 
 @decode_other.register(Trellis)
 def _best_other(
-    work: Trellis, i: int, S: np.ndarray, A: np.ndarray, given: np.ndarray, path: np.ndarray
+    work: Trellis, i: int, S: Table, A: Table, given: np.ndarray, path: np.ndarray
 ) -> float:
     T, best = len(S), decode(work, i, S, A, path)
     for t in range(T):
