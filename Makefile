@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?=
 ONLY =
 SET =
 TESTS = tests notebooks
@@ -20,7 +20,7 @@ export PYTHONPATH := $(CURDIR)
 export JUPYTER_PREFER_ENV_PATH := 1
 unexport MPLBACKEND
 
-.PHONY: help test lint reproduce benchmark refresh lab
+.PHONY: help test lint reproduce benchmark refresh lab .venv/installed
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -29,7 +29,7 @@ help: ## List the targets
 	@echo '  ONLY="05 08_usps"   choose notebooks (reproduce, refresh)'
 	@echo '  SET="name=value"    override parameters, and write to scratch/ (reproduce, benchmark)'
 	@echo '  TESTS=tests/core    arguments for pytest (test)'
-	@echo '  PYTHON=python3.12   the Python that builds .venv (3.11 or newer)'
+	@echo '  PYTHON=python3.12   build .venv with this Python (3.11 to 3.14)'
 	@echo '  ENVIRONMENT=folder  use this ready environment as it is, instead of building .venv'
 
 test: $(SETUP) ## Run the tests, and check every notebook's saved output
@@ -54,14 +54,5 @@ refresh: $(SETUP) ## Re-execute notebooks/ in place, with the quick parameters
 lab: $(SETUP) ## Open the notebooks in JupyterLab
 	$(RUN) -m jupyterlab notebooks/00_index.ipynb --notebook-dir .
 
-.venv/installed: requirements.txt pyproject.toml
-	@$(RUN) -m pip --version >/dev/null 2>&1 || { \
-		"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
-			echo "hybridlib needs Python 3.11 or newer, but $(PYTHON) gives:" \
-				"$$("$(PYTHON)" --version 2>&1)" >&2; \
-			echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }; \
-		echo "Creating .venv"; "$(PYTHON)" -m venv .venv; }
-	@echo "Installing the pinned packages into .venv (a minute or two)"
-	@$(RUN) -m pip install --quiet --disable-pip-version-check -r requirements.txt
-	@$(RUN) -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
-	@touch $@
+.venv/installed:
+	@sh scripts/install.sh "$(PYTHON)"
