@@ -4,27 +4,38 @@ import os
 import re
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import nbformat
 import papermill
+from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
+# A socket's path may have 103 bytes on macOS, and the kernel's add about 25 to the folder's.
+_LONGEST_TMPDIR = 70
 
 
 class ExecutionError(RuntimeError):
     """A cell raised, or the kernel died."""
 
 
+class _KernelManager(AsyncKernelManager):
+    async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
+        """Skip the usual SIGINT, which a kernel still ending its last reply logs as an error."""
+        await self.request_shutdown()
+        await self.finish_shutdown()
+
+
 def execute(source: Path, target: Path, parameters: dict[str, Any]) -> None:
     """Run `source` in its own folder and save it as `target`, as far as it got."""
     target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = gettempdir() if len(os.fsencode(gettempdir())) <= _LONGEST_TMPDIR else "/tmp"
     try:
         # Sockets in a private folder keep the kernel off TCP, which it would warn about each time.
-        with TemporaryDirectory() as sockets:
+        with TemporaryDirectory(dir=temporary) as sockets:
             papermill.execute_notebook(
                 source,
                 target,
@@ -32,6 +43,7 @@ def execute(source: Path, target: Path, parameters: dict[str, Any]) -> None:
                 kernel_name="python3",
                 cwd=source.parent,
                 progress_bar=sys.stderr.isatty(),
+                kernel_manager_class=_KernelManager,
                 config=Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"}),
             )
     except papermill.PapermillExecutionError as error:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import nbformat
@@ -38,6 +39,16 @@ def fetch_usps():
 report = Report(output_dir)
 data = report.dataset(fetch_usps, lambda: Bunch(rows=5), real=True)
 report.claim("slides", "Size", "7291", f"{data.rows} rows", f"real: {report.real}")
+"""
+SLOW_TO_END_A_REPLY = """\
+import time
+handlers = get_ipython().kernel.shell_handlers
+
+async def linger(*arguments, reply=handlers["kernel_info_request"]):
+    await reply(*arguments)
+    time.sleep(1)
+
+handlers["kernel_info_request"] = linger
 """
 
 
@@ -98,6 +109,20 @@ def test_a_run_is_recorded_and_repeats_byte_for_byte(root):
     second = contents(root / "results")
     del first[folder / "run.json"], second[folder / "run.json"]
     assert first == second
+
+
+def test_a_temporary_folder_too_long_for_a_socket(root, monkeypatch):
+    folder = root / ("t" * 89)
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    assert reproduce(root) == 0
+
+
+def test_a_kernel_shuts_down_without_a_false_alarm(root, capfd):
+    add_notebook(root, "01_toy", SLOW_TO_END_A_REPLY)
+    assert reproduce(root) == 0
+    assert "KeyboardInterrupt" not in capfd.readouterr().err
 
 
 def test_a_failure_keeps_the_old_results(root, capsys):
