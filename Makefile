@@ -4,7 +4,7 @@ SET =
 TESTS = tests notebooks
 
 # An active conda environment is used only if it holds every package of environment.yml.
-WANTED := $(shell sed -n '/^dependencies:/,$$s/^  - \([a-z-]*\).*/\1/p' environment.yml)
+WANTED := $(shell sed -n '/^dependencies:/,$$s/^  - \([a-z_-]*\).*/\1/p' environment.yml)
 MISSING := $(shell for name in $(WANTED); do \
 	ls "$$CONDA_PREFIX"/conda-meta/$$name-[0-9]*.json >/dev/null 2>&1 || echo $$name; done)
 ENVIRONMENT = $(if $(MISSING),,$(CONDA_PREFIX))

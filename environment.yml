@@ -11,15 +11,18 @@ dependencies:
   - dask-core>=2024.8
   - distributed>=2024.8
   - hypothesis>=6.100
+  - ipython>=8.24
   - ipywidgets>=8.1
   - joblib>=1.4
+  - jupyter_client>=8.6
   - jupyterlab>=4.2
+  - llvmlite>=0.44
   - matplotlib-base>=3.9
   - mypy>=1.11
   - nbclient>=0.10
   - nbformat>=5.10
   - nbval>=0.11
-  - numba>=0.61
+  - numba>=0.61,<0.69
   - numpy>=2.0
   - packaging>=24.2
   - pandas>=2.2
@@ -38,3 +41,4 @@ dependencies:
   - sklearn-crfsuite>=0.5
   - threadpoolctl>=3.5
   - tqdm>=4.66
+  - traitlets>=5.14

@@ -1,5 +1,6 @@
 """The three lists of dependencies agree, and an installed copy works away from the checkout."""
 
+import ast
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -23,7 +25,11 @@ DECLARED = [
     for line in group
     if not line.startswith("hybridlib")
 ]
-CONDA_NAMES = {"dask": "dask-core", "matplotlib": "matplotlib-base"}
+CONDA_NAMES = {
+    "dask": "dask-core",
+    "jupyter-client": "jupyter_client",
+    "matplotlib": "matplotlib-base",
+}
 TRAIN_AND_TAG = """
 import hybridlib
 X = [[["w=the"], ["w=cat"]], [["w=cat"]]]
@@ -35,10 +41,8 @@ print(hybridlib.__file__, *tagger.predict(X)[0], sep="\\n")
 def test_environment_yml_matches_pyproject():
     environment = yaml.safe_load((ROOT / "environment.yml").read_text())
     expected = {f"{CONDA_NAMES.get(need.name, need.name)}{need.specifier}" for need in DECLARED}
-    assert set(environment["dependencies"]) == expected | {
-        "pip",
-        f"python{PROJECT['requires-python']}",
-    }
+    expected |= {"pip", f"python{PROJECT['requires-python']}"}
+    assert set(map(Requirement, environment["dependencies"])) == set(map(Requirement, expected))
     assert environment["channels"] == ["conda-forge", "nodefaults"]
 
 
@@ -48,6 +52,28 @@ def test_the_pins_are_plain_and_satisfy_pyproject():
     assert [line for line in lines if not re.fullmatch(r"[a-z0-9-]+==[\w.]+", line)] == []
     pins = dict(line.split("==") for line in lines)
     assert [need for need in DECLARED if pins[need.name] not in need.specifier] == []
+
+
+def test_every_imported_package_is_declared():
+    files = [
+        *ROOT.glob("hybridlib/**/*.py"),
+        *ROOT.glob("scripts/*.py"),
+        *ROOT.glob("notebooks/*.py"),
+    ]
+    imported = set()
+    for node in (node for file in files for node in ast.walk(ast.parse(file.read_bytes()))):
+        if isinstance(node, ast.Import):
+            imported |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            imported.add(node.module.partition(".")[0])
+    imported -= {"hybridlib", *sys.stdlib_module_names, *(f.stem for f in ROOT.glob("scripts/*"))}
+    providers = metadata.packages_distributions()
+    declared = {need.name for need in DECLARED}
+    assert not {
+        name
+        for name in imported
+        if declared.isdisjoint(map(canonicalize_name, providers.get(name, [name])))
+    }
 
 
 def pip(command, *arguments):
