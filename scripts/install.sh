@@ -50,7 +50,8 @@ fi
 
 echo "Installing the pinned packages into .venv (a minute or two)"
 # Without a wheel, pip would start to compile SciPy or LLVM. seqeval has none, but is pure Python.
-install --only-binary :all: --no-binary seqeval -r requirements.txt ||
+# Before 23.1, pip builds it with a `setup.py install` that fails, unless told to use PEP 517.
+install --only-binary :all: --no-binary seqeval --use-pep517 -r requirements.txt ||
     stop "pip failed, as it says above. If the network is not the cause, this system lacks a wheel."
 install --no-deps --no-build-isolation -e .
 rm -f .venv/unfinished
