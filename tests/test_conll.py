@@ -33,6 +33,7 @@ FORMS = {
     "DOS end of file": CLEAN + "\x1a",
     "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "UTF-32": CLEAN.encode("utf-32"),
     "gzip": gzip.compress(CLEAN.encode("utf-8-sig")),
 }
@@ -112,7 +113,7 @@ def test_a_score_is_not_a_multiword_range(read):
         ("a\t\tO\nb\tX\t\n", 1, "Write _"),
         ("a\tN\t\tO\nb\t\tX\tO\t\n", 2, "Write _"),
         ("a O\r\nZoë O\r\n".encode("cp1252"), 2, "encoding='cp1252'"),
-        ("a O\n".encode("utf-16-le"), 1, "encoding='utf-16-le'"),
+        ("да O\n".encode("utf-16-le"), 1, "encoding='utf-16-le'"),
         ("a O\nb O".encode("utf-16")[:-1], 2, "encoding="),
     ],
 )

@@ -1,7 +1,7 @@
 """Read column files, and turn words and part-of-speech tags into chunking features."""
 
-import codecs
 import gzip
+import json
 import os
 import re
 import zlib
@@ -12,13 +12,6 @@ from hybridlib.conll._chunking import chunk_features
 
 __all__ = ["chunk_features", "read_conll"]
 
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 # str.splitlines would also break at characters, such as U+2028, that occur as tokens.
 _LINE_END = re.compile(r"\r*\n|\r")
 # Joining files leaves byte-order marks in the middle. One that is a whole token stays.
@@ -48,7 +41,7 @@ def read_conll(
     path : str or path-like
         The file, plain or gzipped.
     encoding : str, optional
-        The text's encoding. By default UTF-8, unless a byte-order mark says UTF-16 or UTF-32.
+        The text's encoding. By default UTF-8, UTF-16 or UTF-32, as its first bytes say.
 
     Returns
     -------
@@ -74,14 +67,12 @@ def _read_text(path: str | os.PathLike[str], encoding: str | None) -> str:
             data = gzip.decompress(data)
         except (OSError, EOFError, zlib.error) as error:
             raise ValueError(f"{path} is a damaged gzip file ({error}). Get it again.") from None
-    if encoding is None:
-        marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
-        encoding = next(marked, "utf-8")
+    encoding = encoding or json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        readable = data[: error.start].decode(encoding, "replace")
-        cause, guess = f"byte {data[error.start]:#04x}", "cp1252"
+        readable = error.object[: error.start].decode(encoding, "replace")
+        cause, guess = f"byte {error.object[error.start]:#04x}", "cp1252"
     else:
         # UTF-16 without its mark often passes for UTF-8, but leaves NULs behind.
         if "\0" not in text:
