@@ -98,19 +98,24 @@ def test_the_objective_is_that_of_the_returned_weights(alpha, lam, kernel):
     assert fit.objective_ == pytest.approx(lam / 2 * norm + losses.sum(), rel=1e-7)
 
 
+def logistic_regression(X, y, C):
+    """C goes in as the samples' weight, which means the same in every version of scikit-learn."""
+    return LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-12).fit(X, y, C)
+
+
 def test_alpha_1_is_logistic_regression():
     X, y = datasets.load_iris(return_X_y=True)
     ours = HybridClassifier(1, 2, fit_intercept=False, tol=1e-12).fit(X, y)
-    peer = LogisticRegression(C=1 / 2, fit_intercept=False, solver="newton-cg", tol=1e-12).fit(X, y)
+    peer = logistic_regression(X, y, 1 / 2)
     assert_allclose(ours.coef_, peer.coef_, atol=1e-5)
 
 
 def test_two_classes_take_lam_as_two_over_c():
     X, y = datasets.load_iris(return_X_y=True)
     ours = HybridClassifier(1, 2 / 0.3, fit_intercept=False, tol=1e-11).fit(X[50:], y[50:])
-    peer = LogisticRegression(C=0.3, fit_intercept=False, solver="newton-cg", tol=1e-12)
+    peer = logistic_regression(X[50:], y[50:], 0.3)
     assert_allclose(
-        ours.decision_function(X), peer.fit(X[50:], y[50:]).decision_function(X), atol=1e-4
+        ours.decision_function(X), peer.decision_function(X), atol=1e-4
     )
 
 
@@ -299,8 +304,8 @@ def test_features_that_occur_once_get_their_own_weights(scale, solver):
     X = sparse.csr_array(np.hstack([once[:, :30], X, once[:, 30:], np.zeros((20, 1))]))
     X.data[0] = 0.0
     fit = HybridClassifier(1, 0.5, fit_intercept=False, solver=solver, tol=1e-9, max_iter=20_000)
-    peer = LogisticRegression(C=2, fit_intercept=False, solver="newton-cg", tol=1e-12)
-    assert_allclose(fit.fit(X, y, weights).coef_, peer.fit(X, y, weights).coef_, atol=2e-4)
+    peer = logistic_regression(X, y, 2 * weights)
+    assert_allclose(fit.fit(X, y, weights).coef_, peer.coef_, atol=2e-4)
     optimum = fit.objective_
     fit.set_params(warm_start=True).fit(X, y, weights)
     assert fit.history_[0, 0] == pytest.approx(optimum, rel=1e-9)
