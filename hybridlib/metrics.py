@@ -1,24 +1,21 @@
 """Score chunk and named-entity tags by whole spans."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
-from hybridlib._input.sequences import as_list
+from hybridlib._input.arrays import as_weights
+from hybridlib.tags._schemes import SCHEMES, Chunk, as_scheme, as_sequences, find_chunks
 
 __all__ = ["span_f1", "span_f1_scorer", "span_report"]
 
-# BILOU's "last" and "unit" are IOBES's "end" and "single".
-_PREFIXES = {"B": "B", "I": "I", "E": "E", "S": "S", "L": "E", "U": "S"}
-_SCHEMES = ("IOB2", "IOB1", "IOBES")
-
-
-class _Span(NamedTuple):
-    kind: str
-    sequence: int
-    start: int
-    prefixes: str
-    follows_own_kind: bool
+_ADVICE = (
+    "If it is the type of a span, pass scheme='IO'. For tags that mark no spans, use token "
+    "accuracy (the tagger's score)."
+)
+# A named scheme is the wrong one, and not just sloppily kept, if it has this many times the
+# faults of another.
+_WRONG_SCHEME = 10
 
 
 def span_f1(
@@ -27,6 +24,7 @@ def span_f1(
     *,
     strict: bool = False,
     scheme: str | None = None,
+    sample_weight: Any = None,
 ) -> float:
     """Compute the F1 score over spans, as the CoNLL shared tasks' ``conlleval`` does.
 
@@ -35,12 +33,15 @@ def span_f1(
     Parameters
     ----------
     y_true, y_pred : list of list of str
-        The tags of each sequence: ``O``, or one of ``B I E S L U`` with an optional ``-TYPE``.
+        The tags of each sequence: ``O``, or one of ``B I E S L U M`` with an optional ``-TYPE``.
     strict : bool, default=False
         Whether to ignore spans that break the tagging scheme. By default every tag but ``O``
         belongs to a span, so that ``I-NP`` after ``O`` opens one.
-    scheme : {"IOB2", "IOB1", "IOBES"}, optional
+    scheme : {"IOB2", "IOB1", "IOBES", "IOE2", "IOE1", "IO", "BILOU", "BMES"}, optional
         The scheme for strict scoring. By default the first of these that `y_true` obeys.
+        ``"IO"`` needs no `strict`, and also reads bare types, as in ``PLACE PLACE O``.
+    sample_weight : array-like of shape (n_sequences,), optional
+        How much each sequence's spans count.
 
     Returns
     -------
@@ -52,7 +53,8 @@ def span_f1(
     >>> span_f1([["B-NP", "I-NP", "B-VP"]], [["B-NP", "O", "B-VP"]])
     0.5
     """
-    return span_report(y_true, y_pred, strict=strict, scheme=scheme)["micro avg"]["f1"]
+    report = span_report(y_true, y_pred, strict=strict, scheme=scheme, sample_weight=sample_weight)
+    return report["micro avg"]["f1"]
 
 
 def span_report(
@@ -61,12 +63,13 @@ def span_report(
     *,
     strict: bool = False,
     scheme: str | None = None,
+    sample_weight: Any = None,
 ) -> dict[str, dict[str, float]]:
     """Compute precision, recall and F1 for each type of span.
 
     Parameters
     ----------
-    y_true, y_pred, strict, scheme
+    y_true, y_pred, strict, scheme, sample_weight
         As for `span_f1`.
 
     Returns
@@ -77,25 +80,33 @@ def span_report(
         (``support``), ``predicted`` and ``correct`` spans. A ratio with nothing to divide by is 0.
         ``pandas.DataFrame(report).T`` makes a table of it.
     """
-    if scheme is not None and scheme not in _SCHEMES:
-        raise ValueError(f"scheme must be one of {_SCHEMES} or None, not {scheme!r}.")
-    if scheme is not None and not strict:
-        raise ValueError("scheme applies only to strict scoring. Pass strict=True as well.")
-    true_tags, predicted_tags = _sequences(y_true, "y_true"), _sequences(y_pred, "y_pred")
+    scheme = None if scheme is None else as_scheme(scheme)
+    if scheme not in (None, "IO") and not strict:
+        raise ValueError(f"scheme={scheme!r} applies only to strict scoring. Pass strict=True too.")
+    true_tags, predicted_tags = as_sequences(y_true, "y_true"), as_sequences(y_pred, "y_pred")
     _check_lengths(true_tags, predicted_tags)
-    true, predicted = _spans(true_tags, "y_true"), _spans(predicted_tags, "y_pred")
-    if strict:
-        scheme = scheme or _infer_scheme(true)
-        true = [span for span in true if _obeys(span, scheme)]
-        predicted = [span for span in predicted if _obeys(span, scheme)]
+    weights = [1] * len(true_tags)
+    if sample_weight is not None:
+        weights = as_weights(sample_weight, len(true_tags), "sequence").tolist()
+    true = find_chunks(true_tags, "y_true", scheme == "IO", _ADVICE)
+    predicted = find_chunks(predicted_tags, "y_pred", scheme == "IO", _ADVICE)
+    if strict or scheme:
+        scheme = _scheme_of(true, scheme)
+        true, predicted = ([c for c in side if c.obeys(scheme)] for side in (true, predicted))
 
-    matches = _extents(true) & _extents(predicted)
-    counts = [Counter(span[0] for span in spans) for spans in (true, predicted, matches)]
-    report = {kind: _row(*(n[kind] for n in counts)) for kind in sorted(counts[0] | counts[1])}
-    return report | {"micro avg": _row(len(true), len(predicted), len(matches))}
+    extents = set(map(_extent, true))
+    correct = [chunk for chunk in predicted if _extent(chunk) in extents]
+    counts: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0])
+    for column, chunks in enumerate((true, predicted, correct)):
+        for chunk in chunks:
+            counts[chunk.type][column] += weights[chunk.sequence]
+    totals = (sum(row[column] for row in counts.values()) for column in range(3))
+    return {kind: _row(*counts[kind]) for kind in sorted(counts)} | {"micro avg": _row(*totals)}
 
 
-def span_f1_scorer(estimator: Any, X: Any, y: Iterable[Iterable[str]]) -> float:
+def span_f1_scorer(
+    estimator: Any, X: Any, y: Iterable[Iterable[str]], sample_weight: Any = None
+) -> float:
     """Score a fitted tagger by `span_f1`. Pass this function as scikit-learn's ``scoring``.
 
     Parameters
@@ -106,19 +117,19 @@ def span_f1_scorer(estimator: Any, X: Any, y: Iterable[Iterable[str]]) -> float:
         The input to tag.
     y : list of list of str
         The true tags.
+    sample_weight : array-like of shape (n_sequences,), optional
+        How much each sequence's spans count.
 
     Returns
     -------
     float
         The F1 of the predicted spans.
     """
-    return span_f1(y, estimator.predict(X))
+    return span_f1(y, estimator.predict(X), sample_weight=sample_weight)
 
 
-def _sequences(y: Iterable[Iterable[str]], name: str) -> list[list[str]]:
-    advice = f"Give {name} as a list of sequences of tags, such as [['B-NP', 'I-NP'], ['O']]."
-    rows = as_list(y, name, "a list of sequences", advice)
-    return [as_list(tags, f"{name}[{i}]", "a list of tags", advice) for i, tags in enumerate(rows)]
+# A search asks this of each scorer in a dict, where it would read a lone scorer's signature.
+span_f1_scorer._accept_sample_weight = lambda: True  # type: ignore[attr-defined]
 
 
 def _check_lengths(true: list[list[str]], predicted: list[list[str]]) -> None:
@@ -129,72 +140,39 @@ def _check_lengths(true: list[list[str]], predicted: list[list[str]]) -> None:
             raise ValueError(f"Sequence {i} has {len(a)} tags in y_true but {len(b)} in y_pred.")
 
 
-def _spans(sequences: list[list[str]], name: str) -> list[_Span]:
-    """Cut tags into spans by conlleval's rule: I and E continue an open span of their type."""
-    spans = []
-    for i, tags in enumerate(sequences):
-        start, prefixes, kind, follows_own_kind = 0, "", "", False
-        for t, tag in enumerate([*tags, "O"]):
-            parsed = _parse(tag)
-            if parsed is None:
-                raise ValueError(
-                    f"{name}[{i}][{t}] is {tag!r}, which is not a chunk tag such as 'B-NP', 'I-NP' "
-                    "or 'O'. For tags that mark no spans, use token accuracy (the tagger's score)."
-                )
-            prefix, new_kind = parsed
-            same_kind = bool(prefixes) and new_kind == kind
-            if same_kind and prefix in "IE" and prefixes[-1] in "BI":
-                prefixes += prefix
-                continue
-            if prefixes:
-                spans.append(_Span(kind, i, start, prefixes, follows_own_kind))
-            start, prefixes, kind, follows_own_kind = t, prefix.strip("O"), new_kind, same_kind
-    return spans
-
-
-def _parse(tag: object) -> tuple[str, str] | None:
-    """Split a tag into its prefix and its type, or give None if it is not a chunk tag."""
-    if not isinstance(tag, str):
-        return None
-    if tag == "O":
-        return "O", ""
-    prefix, hyphen, kind = tag.partition("-")
-    return (_PREFIXES[prefix], kind) if prefix in _PREFIXES and (kind or not hyphen) else None
-
-
-def _obeys(span: _Span, scheme: str) -> bool:
-    first, last = span.prefixes[0], span.prefixes[-1]
-    if scheme == "IOBES":
-        return first == "S" or (first, last) == ("B", "E")
-    if last not in "BI":
-        return False
-    if scheme == "IOB2":
-        return first == "B"
-    return first == "I" or span.follows_own_kind
-
-
-def _infer_scheme(true: list[_Span]) -> str:
-    faults = {scheme: [span for span in true if not _obeys(span, scheme)] for scheme in _SCHEMES}
-    nearest = min(_SCHEMES, key=lambda scheme: len(faults[scheme]))
-    if faults[nearest]:
-        span = faults[nearest][0]
+def _scheme_of(true: list[Chunk], named: str | None) -> str:
+    """Return the scheme of the true spans: the named one if it is credible, or else their own."""
+    if named and all(chunk.obeys(named) for chunk in true):
+        return named
+    faults = {scheme: [chunk for chunk in true if not chunk.obeys(scheme)] for scheme in SCHEMES}
+    nearest = min(SCHEMES, key=lambda scheme: len(faults[scheme]))
+    if named and len(faults[named]) > _WRONG_SCHEME * len(faults[nearest]):
+        raise ValueError(
+            f"y_true is not in the {named} scheme, which the span at {_place(faults[named][0])} "
+            f"breaks. Pass scheme={nearest!r}, or convert the tags with hybridlib.tags.convert."
+        )
+    if not named and faults[nearest]:
         raise ValueError(
             f"y_true obeys no tagging scheme. The nearest is {nearest}, which the span at "
-            f"y_true[{span.sequence}][{span.start}] breaks. Pass scheme={nearest!r} to ignore such "
-            "spans, or strict=False to count them."
+            f"{_place(faults[nearest][0])} breaks. Pass scheme={nearest!r} to ignore such spans, "
+            "or strict=False to count them."
         )
-    return nearest
+    return named or nearest
 
 
-def _extents(spans: list[_Span]) -> set[tuple[str, int, int, int]]:
-    return {(span.kind, span.sequence, span.start, len(span.prefixes)) for span in spans}
+def _place(chunk: Chunk) -> str:
+    return f"y_true[{chunk.sequence}][{chunk.start}]"
 
 
-def _row(support: int, predicted: int, correct: int) -> dict[str, float]:
+def _extent(chunk: Chunk) -> tuple[str, int, int, int]:
+    return chunk.type, chunk.sequence, chunk.start, chunk.stop
+
+
+def _row(support: float, predicted: float, correct: float) -> dict[str, float]:
     return {
-        "precision": correct / max(predicted, 1),
-        "recall": correct / max(support, 1),
-        "f1": 2 * correct / max(support + predicted, 1),
+        "precision": correct / (predicted or 1),
+        "recall": correct / (support or 1),
+        "f1": 2 * correct / (support + predicted or 1),
         "support": support,
         "predicted": predicted,
         "correct": correct,

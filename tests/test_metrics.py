@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from seqeval import scheme as seqeval_schemes
 from seqeval.metrics import classification_report
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import GridSearchCV
 
 from hybridlib.metrics import span_f1, span_f1_scorer, span_report
 
@@ -34,7 +36,9 @@ def test_default_mode_matches_seqeval(prefixes, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("scheme", "prefixes"), [("IOB2", "BI"), ("IOBES", "BIES")])
+@pytest.mark.parametrize(
+    ("scheme", "prefixes"), [("IOB2", "BI"), ("IOBES", "BIES"), ("IOE2", "IE"), ("BILOU", "BILU")]
+)
 def test_strict_mode_matches_seqeval(scheme, prefixes, seed):
     true, pred = noisy_pair(prefixes, seed)
     theirs = classification_report(
@@ -51,6 +55,9 @@ def test_strict_mode_matches_seqeval(scheme, prefixes, seed):
         ("I-X B-X O I-Y", "I-X B-X O B-Y", 1, 4 / 5),
         ("B-X E-X S-Y", "B-X I-X S-Y", 1, 2 / 3),
         ("B-X L-X U-Y", "B-X L-X O", 2 / 3, 2 / 3),
+        ("I-X E-X O E-X", "I-X E-X O I-X", 1, 2 / 3),
+        ("E-X I-X O I-X", "E-X I-X O E-X", 1, 4 / 5),
+        ("B-X M-X E-X S-X", "B-X M-X M-X S-X", 1, 2 / 3),
         ("B I O B B", "B I O B I", 2 / 5, 2 / 5),
         ("B-X | B-X", "B-X | I-X", 1, 2 / 3),
         ("B-X I-X", "B-X I-Y", 0, 0),
@@ -83,6 +90,12 @@ def test_other_tags_are_refused(tag):
         (tags("O"), tags("O"), {"strict": True, "scheme": "bio"}, "scheme must be"),
         (tags("O"), tags("O"), {"scheme": "IOB2"}, "strict=True"),
         (tags("B O I"), tags("O O O"), {"strict": True}, r"y_true\[0\]\[2\].*scheme='IOB2'"),
+        (tags("B-X E-X S-X"), tags("O O O"), {"strict": True, "scheme": "IOB2"}, "not in.*'IOBES'"),
+        (tags("I O I B"), tags("O O O O"), {"strict": True, "scheme": "IOB2"}, "not in.*'IOB1'"),
+        (tags("B-X I-X"), tags("O O"), {"scheme": "IO"}, "not in the IO scheme"),
+        (tags("PLACE PLACE O"), tags("O O O"), {}, "scheme='IO'"),
+        (tags("B_LOC"), tags("O"), {"scheme": "IO"}, "not a chunk tag"),
+        (tags("O | O"), tags("O | O"), {"sample_weight": [1]}, "sample_weight"),
     ],
 )
 def test_bad_input_is_explained(true, pred, options, message):
@@ -96,3 +109,32 @@ def test_scorer_scores_the_predictions():
             return X
 
     assert span_f1_scorer(Echo(), tags("B-X O"), tags("B-X B-Y")) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_bare_types_are_scored_as_io(strict):
+    true, pred = tags("PLACE PLACE O NAME PLACE"), tags("PLACE PLACE O NAME NAME")
+    assert span_f1(true, pred, scheme="IO", strict=strict) == pytest.approx(2 / 5)
+
+
+def test_a_weight_counts_as_copies_at_any_scale():
+    true, pred = noisy_pair("BI", 0)
+    weights = np.arange(len(true)) % 3
+    copies = [[row for row, n in zip(y, weights) for _ in range(n)] for y in (true, pred)]
+    assert span_report(true, pred, sample_weight=weights) == span_report(*copies)
+    assert span_f1(true, pred, sample_weight=weights / 1e6) == pytest.approx(span_f1(*copies))
+
+
+class Parrot(BaseEstimator):
+    def fit(self, X, y, sample_weight=None):
+        return self
+
+    def predict(self, X):
+        return X
+
+
+@pytest.mark.parametrize("scoring", [span_f1_scorer, {"score": span_f1_scorer}])
+def test_a_search_passes_its_weights_to_the_scorer(scoring):
+    search = GridSearchCV(Parrot(), {}, scoring=scoring, refit=False, cv=[([0], [0, 1])])
+    search.fit(tags("B-X | B-Y"), tags("B-X | B-X"), sample_weight=[3, 1])
+    assert search.cv_results_["mean_test_score"] == pytest.approx([3 / 4])
