@@ -52,7 +52,7 @@ class Chunk(NamedTuple):
     def spell(self, scheme: str) -> str:
         """Return the prefixes that the scheme gives this span."""
         marked = {"IOB1": self.follows_own_type, "IOE1": self.precedes_own_type}.get(scheme, True)
-        single, first, inner, last = SCHEMES[scheme if marked else "IO"]
+        single, first, inner, last = tuple(SCHEMES[scheme if marked else "IO"])
         length = self.stop - self.start
         return single if length == 1 else first + inner * (length - 2) + last
 

@@ -1,10 +1,12 @@
+import csv
 import gzip
+import io
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hybridlib.conll import chunk_features, read_conll
+from hybridlib.conll import read_conll
 
 CLEAN = "Zoë NNP B-NP\npaid VBD B-VP\n# # B-NP\n1.5 CD I-NP\n\n# # B-NP\n1-2 CD I-NP\n\n"
 SENTENCES = [
@@ -29,6 +31,11 @@ FORMS = {
     "many blank lines": "\n\n" + CLEAN.replace("\n\n", "\n \n\t\n\xa0\n\n"),
     "documents": "-DOCSTART- -X- -X- O\n\n" + CLEAN.replace("\n\n", "\n-DOCSTART-\n"),
     "metadata": "# newdoc\n# text = Zoë paid\n" + CLEAN,
+    "an id with a tab": "# id 7\tdomain=de\n" + CLEAN,
+    "commas": CLEAN.replace(" ", ","),
+    "commas and spaces": CLEAN.replace(" ", ", "),
+    "semicolons": CLEAN.replace(" ", ";"),
+    "a spreadsheet's blank rows": CLEAN.replace(" ", ",").replace("\n\n", "\n,,\n"),
     "joined with marks": "\ufeff" + CLEAN.replace("\n\n", "\n\n\ufeff"),
     "DOS end of file": CLEAN + "\x1a",
     "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
@@ -112,8 +119,16 @@ def test_a_score_is_not_a_multiword_range(read):
         ("a\tX\tO\nNew York\tX\nc\tX\tO\n", 2, "write _"),
         ("a\t\tO\nb\tX\t\n", 1, "Write _"),
         ("a\tN\t\tO\nb\t\tX\tO\t\n", 2, "Write _"),
-        ("a O\r\nZoë O\r\n".encode("cp1252"), 2, "encoding='cp1252'"),
-        ("да O\n".encode("utf-16-le"), 1, "encoding='utf-16-le'"),
+        ("good\tO\n\tO\nday\tO\n", 2, "token is empty"),
+        ("Ulm,B\n1,5,O\nwins,O\n", 2, "CSV, so put quotes"),
+        ("Ulm,B\nwins\nagain,O\n", 2, "CSV"),
+        ("Sentence #,Word,Tag\nSentence: 1,Ulm,B-LOC\n,wins,O\n", 3, "CSV.*pandas"),
+        ("B\tw=a\t__BOS__\nI\tw=b\n", 2, "CRFsuite's data format"),
+        ("My corpus,\nUlm,B\nwins,O\n", 1, "title"),
+        ("New York N,sg O\nis V,sg O\nbig A,sg O\n", 1, "with tabs"),
+        ("# made by hand\na O\nb O\n", 1, "comment="),
+        ("a O\r\nZoë O\r\n".encode("cp1252"), 2, "Pass the encoding"),
+        ("да O\n".encode("utf-16-le"), 1, "Pass the encoding"),
         ("a O\nb O".encode("utf-16")[:-1], 2, "encoding="),
     ],
 )
@@ -125,6 +140,80 @@ def test_errors_name_the_file_the_line_and_the_remedy(read, content, line, remed
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-8"])
 def test_a_given_encoding_is_used(read, encoding):
     assert read(CLEAN.encode(encoding), encoding=encoding) == SENTENCES
+
+
+def test_no_encoding_is_suggested(read):
+    content = "東京 B-LOC\n".encode("euc-jp")
+    with pytest.raises(ValueError, match=r"line 1: byte 0xc5 .* encoding=\.\.\.,"):
+        read(content)
+    assert read(content, encoding="euc-jp") == [[("東京", "B-LOC")]]
+
+
+@pytest.mark.parametrize("file", [io.StringIO(CLEAN), io.BytesIO(FORMS["gzip"])])
+def test_an_open_file_is_read_and_left_open(file):
+    assert read_conll(file) == SENTENCES
+    assert not file.closed
+
+
+@pytest.mark.parametrize("extra", [0, 8])
+def test_webanno_ids_are_not_ranges(read, extra):
+    rows = [("1-1", "0-3", "Ulm", "LOC"), ("1-2", "4-8", "wins", "_"), ("1-2.1", "4-7", "win", "X")]
+    rows = [row + ("_",) * extra for row in rows]
+    text = "#FORMAT=WebAnno TSV 3.3\n\n#Text=Ulm wins\n"
+    assert read(text + "".join("\t".join(row) + "\t\n" for row in rows)) == [rows]
+
+
+def test_columns_of_measurements_are_not_conllu(read):
+    rows = [(first, *"123456789") for first in ("1", "0.5", "2.25")]
+    assert read("\n".join(map(" ".join, rows))) == [rows]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
+@pytest.mark.parametrize("delimiter", "\t,;")
+def test_what_the_csv_module_writes_is_read(read, delimiter, quoting):
+    rows = [("New York", "B-LOC"), ('"', "O"), (",", "O"), ("1;2", "O"), ('5"', "O")]
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([*rows, ("", ""), *rows])
+    assert read(text.getvalue()) == read(text.getvalue(), delimiter=delimiter) == [rows, rows]
+
+
+@pytest.mark.parametrize("delimiter", " \t,")
+def test_a_lone_quote_is_a_token(read, delimiter):
+    rows = [('"', "O"), ("Ulm", "B-LOC"), ('"', "O")]
+    assert read("\n".join(map(delimiter.join, rows))) == [rows]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "rows"),
+    [
+        ('"New York" "B"\n"is" "O"', {}, [("New York", "B"), ("is", "O")]),
+        ('"hi"\tO\nthere\tO', {}, [('"hi"', "O"), ("there", "O")]),
+        ("a N,sg O\n, P,_ O", {}, [("a", "N,sg", "O"), (",", "P,_", "O")]),
+        ('"a\tb",O\nc,O', {}, [("a\tb", "O"), ("c", "O")]),
+        ("New York|B\nis|O", {"delimiter": "|"}, [("New York", "B"), ("is", "O")]),
+        ("1,000\n2,000", {"delimiter": " "}, [("1,000",), ("2,000",)]),
+        ("%% a remark\n# O", {"comment": "%%"}, [("#", "O")]),
+        ("# a =\nb c O", {"comment": ""}, [("#", "a", "="), ("b", "c", "O")]),
+        ("# a = b\nthe word\tits tag\n\nUlm\tB", {"header": True}, [("Ulm", "B")]),
+        ("TOKEN\tTAG\nUlm\tB", {"header": False}, [("TOKEN", "TAG"), ("Ulm", "B")]),
+        ("word POS\n's POS", {}, [("word", "POS"), ("'s", "POS")]),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_cases_worked_by_hand(read, content, options, rows):
+    assert read(content, **options) == [rows]
+
+
+@pytest.mark.parametrize("header", ["TOKEN\tTAG", "words\tner_tags"])
+def test_a_plain_header_gets_a_warning(read, header):
+    with pytest.warns(UserWarning, match=r"sample\.txt opens with .* header=True"):
+        read(f"{header}\nUlm\tB-LOC\nwins\tO\n")
+
+
+@pytest.mark.parametrize("option", [{"delimiter": "\\t"}, {"header": 0}, {"comment": True}])
+def test_bad_options_are_named(read, option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        read(CLEAN, **option)
 
 
 def test_a_truncated_gzip_file_is_refused(read):
@@ -154,7 +243,7 @@ def test_what_is_written_is_read_back(read, sentences, separator, newline, blank
 
 
 @seeded
-@given(st.binary(max_size=30) | st.text("a1#= \t\n\r\xa0", max_size=30))
+@given(st.binary(max_size=30) | st.text('a1#=,"- \t\n\r\xa0', max_size=30))
 def test_any_file_gives_a_table_or_a_clear_error(read, content):
     try:
         sentences = read(content)
@@ -163,34 +252,3 @@ def test_any_file_gives_a_table_or_a_clear_error(read, content):
     else:
         assert all(sentences)
         assert len({len(token) for sentence in sentences for token in sentence}) <= 1
-
-
-@pytest.mark.parametrize("length", range(7))
-def test_features_follow_the_templates(length):
-    sentence = [(f"word{t}", f"tag{t}", "label") for t in range(length)]
-    singles = [(i,) for i in range(-2, 3)]
-    templates = [("w", 0, offsets) for offsets in [*singles, (-1, 0), (0, 1)]]
-    templates += [("p", 1, range(i, i + n)) for n in (1, 2, 3) for i in range(-2, 4 - n)]
-    features = chunk_features(sentence)
-    assert len(features) == length
-    for t, token in enumerate(features):
-        expected = [
-            f"{name}[{','.join(map(str, offsets))}]="
-            + "|".join(sentence[t + i][column] for i in offsets)
-            for name, column, offsets in templates
-            if t + offsets[0] >= 0 and t + offsets[-1] < length
-        ]
-        assert sorted(token) == sorted(expected + ["BOS"] * (t == 0) + ["EOS"] * (t == length - 1))
-
-
-@pytest.mark.parametrize(
-    "sentence", [["to", "be"], "to be", [("to",)], [("to", None)], [{"w": "to"}], [7], SENTENCES]
-)
-def test_features_need_one_sentence_of_words_and_tags(sentence):
-    with pytest.raises(ValueError, match=r"Token 0 .*\(word, part of speech\)"):
-        chunk_features(sentence)
-
-
-def test_number_of_features_on_conll2000(conll2000):
-    features = {f for words in conll2000.X_train for token in chunk_features(words) for f in token}
-    assert len(features) == 335_674

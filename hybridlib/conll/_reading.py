@@ -1,0 +1,121 @@
+"""From a column file to its sentences."""
+
+import gzip
+import json
+import os
+import re
+import warnings
+import zlib
+from itertools import groupby
+from pathlib import Path
+from typing import IO, Any
+
+from hybridlib.conll._columns import split_columns
+from hybridlib.conll._lines import LINE_END, token_lines
+
+_COLUMN_NAME = re.compile(
+    r"(\w+_)?(id|word|token|form|text|lemma|[ux]?pos|chunk|ner?|entity|tag|label)s?", re.IGNORECASE
+)
+
+
+def read_conll(
+    path: str | os.PathLike[str] | IO[Any],
+    encoding: str | None = None,
+    *,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    comment: str | None = None,
+) -> list[list[tuple[str, ...]]]:
+    """Read a file that has one token on each line and a blank line between sentences.
+
+    ``-DOCSTART-`` rows are left out, as are CoNLL-U's multiword ranges and empty nodes.
+
+    Parameters
+    ----------
+    path : str, path-like or open file
+        The file, plain or gzipped.
+    encoding : str, optional
+        The text's encoding. By default UTF-8, UTF-16 or UTF-32, as its first bytes say.
+    delimiter : str, optional
+        The character between columns, where ``" "`` stands for any run of spaces. By default a
+        comma or a semicolon if the file is plainly CSV, else a tab if it has any, else spaces.
+    header : bool, optional
+        Whether to skip the first row. By default it is kept, with a warning if it names columns.
+    comment : str, optional
+        Lines that start with this are left out, and ``""`` leaves none out. By default comments
+        in the style of CoNLL-U are left out, and a ``#`` token is kept.
+
+    Returns
+    -------
+    list of list of tuple of str
+        For each sentence, for each token, its columns.
+
+    Raises
+    ------
+    ValueError
+        If the file cannot be decoded, or its rows make no table. The message names the file and
+        the line.
+    """
+    if not (delimiter is None or (isinstance(delimiter, str) and len(delimiter) == 1)):
+        raise ValueError(f"delimiter must be one character, such as ','; got {delimiter!r}.")
+    if not isinstance(header, bool | None):
+        raise ValueError(f"header must be True, False or None; got {header!r}.")
+    if not isinstance(comment, str | None):
+        raise ValueError(f"comment must be a prefix, such as '#'; got {comment!r}.")
+    if hasattr(path, "read"):
+        content, name = path.read(), getattr(path, "name", "The file")
+    else:
+        content, name = Path(path).read_bytes(), path
+    try:
+        text = content if isinstance(content, str) else _decode(content, encoding)
+        sentences = parse(text, delimiter, bool(header), comment)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{name} is a damaged gzip file ({error}). Get it again.") from None
+    except ValueError as error:
+        raise ValueError(f"{name}, {error}") from None
+    if header is None and sentences and _opens_with_header(sentences):
+        warnings.warn(
+            f"{name} opens with {sentences[0][0]!r}, which looks like the names of its columns. "
+            "Pass header=True to skip that row, or header=False to keep it as a token.",
+            stacklevel=2,
+        )
+    return sentences
+
+
+def parse(
+    text: str, delimiter: str | None = None, header: bool = False, comment: str | None = None
+) -> list[list[tuple[str, ...]]]:
+    """Return the sentences of a text. An error's message starts with the line's number."""
+    if "\0" in text:
+        raise _undecodable(text[: text.index("\0")], "a NUL character does not belong in text")
+    blocks = token_lines(text.rstrip("\x1a"), header, comment)
+    rows = split_columns({n: line for b in blocks for n, line in b.items()}, delimiter)
+    runs = (run for block in blocks for run in groupby((rows[n] for n in block), key=bool))
+    return [list(sentence) for has_values, sentence in runs if has_values]
+
+
+def _decode(data: bytes, encoding: str | None) -> str:
+    if data.startswith(b"\x1f\x8b"):
+        data = gzip.decompress(data)
+    encoding = encoding or json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(encoding, "replace")
+        cause = f"byte {error.object[error.start]:#04x} is not {encoding.upper()}"
+        raise _undecodable(before, cause) from None
+
+
+def _undecodable(before: str, cause: str) -> ValueError:
+    return ValueError(
+        f"line {len(LINE_END.split(before))}: {cause}. Pass the encoding that the file was saved "
+        "in, as encoding=..., or save it again as UTF-8 text."
+    )
+
+
+def _opens_with_header(sentences: list[list[tuple[str, ...]]]) -> bool:
+    """Tell whether the first row has the names of two columns, and a label that no other has."""
+    first = sentences[0][0]
+    if sum(bool(_COLUMN_NAME.fullmatch(cell)) for cell in first) < 2:
+        return False
+    return sum(row[-1] == first[-1] for sentence in sentences for row in sentence) == 1
