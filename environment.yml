@@ -7,6 +7,7 @@ channels:
 dependencies:
   - python>=3.11
   - pip
+  - conllu>=6.0
   - cvxpy>=1.9
   - dask-core>=2024.8
   - distributed>=2024.8

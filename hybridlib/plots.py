@@ -4,31 +4,39 @@ Each function draws on the given Matplotlib axes, or on a new figure, and return
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from hybridlib._input.parameters import as_alpha
+from hybridlib._input.sequences import as_list
 from hybridlib.consistency import threshold
+from hybridlib.tags import Span
 
 try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
     from matplotlib.colors import CenteredNorm
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         'hybridlib.plots needs Matplotlib: run pip install ".[plots]" in the checkout.',
         name="matplotlib",
     ) from error
 
-__all__ = ["convergence", "marginals", "path_grid", "simplex_map", "transitions"]
+__all__ = ["convergence", "marginals", "path_grid", "simplex_map", "spans", "transitions"]
 
 _CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, math.sqrt(3) / 2]])
 _SIMPLEX_STEPS = 96
 _MAX_TICKS = 50
 _HIGHLIGHT = "#D55E00"
+_TYPE_COLOURS = ["#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#0072B2", _HIGHLIGHT]
+# The layout of a sentence, in points.
+_WORD_SIZE, _CAPTION_SIZE, _WORD_GAP, _LINE_HEIGHT, _LINE_WIDTH = 11, 8, 8, 38, 520
 
 
 def simplex_map(alpha: float | None = None, ax: Axes | None = None) -> Axes:
@@ -207,6 +215,70 @@ def marginals(
         _name_ticks(ax.xaxis, "token", tokens, rotation=90)
     _name_ticks(ax.yaxis, "label", tagger.classes_)
     return ax
+
+
+def spans(tokens: Sequence[Any], found: Iterable[Span], ax: Axes | None = None) -> Axes:
+    """Write out a sentence, with each span boxed above its type and its probability.
+
+    Parameters
+    ----------
+    tokens : sequence of str
+        The sentence's words.
+    found : list of Span
+        Its spans, like an element of what `HybridTagger.predict_spans` returns.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    phrases = _phrases(
+        [str(token) for token in as_list(tokens, "tokens", "a list of words")], found
+    )
+    width = _LINE_WIDTH if ax is None else ax.bbox.width * 72 / ax.figure.dpi
+    x, line, places = 0.0, 0, []
+    for text, caption, _ in phrases:
+        room = max(_text_width(text, _WORD_SIZE), _text_width(caption, _CAPTION_SIZE)) + _WORD_GAP
+        if x and x + room > width:
+            x, line = 0, line + 1
+        places.append((x + room / 2, line))
+        x += room
+
+    if ax is None:
+        ax = plt.figure(figsize=(width / 72, (line + 1) * _LINE_HEIGHT / 72)).add_axes((0, 0, 1, 1))
+    kinds = sorted({kind for _, _, kind in phrases if kind is not None})
+    colours = dict(zip(kinds, cycle(_TYPE_COLOURS)))
+    style: dict[str, Any] = {"ha": "center", "parse_math": False, "usetex": False}
+    for (text, caption, kind), (x, y) in zip(phrases, places):
+        word = ax.text(x, y + 0.45, text, size=_WORD_SIZE, **style)
+        if kind is not None:
+            word.set_bbox({"boxstyle": "round,pad=0.2", "color": colours[kind], "alpha": 0.4})
+            ax.text(x, y + 0.83, caption, size=_CAPTION_SIZE, **style)
+    ax.set(xlim=(0, width), ylim=(line + 1, 0))
+    ax.set_axis_off()
+    return ax
+
+
+def _phrases(words: list[str], found: Iterable[Span]) -> list[tuple[str, str, str | None]]:
+    """Cut a sentence into spans and the words between them: (text, caption, type or None)."""
+    phrases: list[tuple[str, str, str | None]] = []
+    done = 0
+    for span in found:
+        if not (isinstance(span, Span) and done <= span.start < span.stop <= len(words)):
+            raise ValueError(
+                f"Expected the spans of one sentence of {len(words)} tokens, in order and without "
+                f"overlap; got {span!r:.80}."
+            )
+        phrases += [(word, "", None) for word in words[done : span.start]]
+        caption = f"{span.type} {span.probability:.2f}"
+        phrases.append((" ".join(words[span.start : span.stop]), caption, span.type))
+        done = span.stop
+    return phrases + [(word, "", None) for word in words[done:]]
+
+
+def _text_width(text: str, size: float) -> float:
+    return text_to_path.get_text_width_height_descent(text, FontProperties(size=size), False)[0]
 
 
 def _axes(ax: Axes | None) -> Axes:

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from hybridlib import HybridClassifier, HybridTagger, plots
 from hybridlib.selection import HybridPath
+from hybridlib.tags import Span
 
 # Matplotlib would read these as TeX, and fail on them.
 WORDS, LABELS = ["$_$", "costs", r"$\5$"], ["$^$", "B", "A"]
@@ -83,6 +86,22 @@ def test_marginals_mark_the_predicted_labels(ax, tagger):
     assert texts(ax.get_xticklabels()) == WORDS
 
 
+def test_spans_box_their_words_and_keep_all_text_as_text(ax):
+    plots.spans([*WORDS, "<b>"], [Span("$^$", 1, 3, 0.876)], ax)
+    assert texts(ax.texts) == ["$_$", r"costs $\5$", "$^$ 0.88", "<b>"]
+    assert [text.get_bbox_patch() is not None for text in ax.texts] == [0, 1, 0, 0]
+
+
+def test_a_long_sentence_wraps_inside_its_figure_without_overlap():
+    plt.switch_backend("agg")
+    found = [Span("ORGANISATION", t, t + 1, 0.5) for t in range(0, 60, 2)]
+    ax = plots.spans(["a", "WWWWWW", "Übergrößenträger"] * 20, found)
+    plt.close(ax.figure)
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert all(ax.figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
 def test_a_long_sequence_gets_few_ticks_on_a_new_figure(tagger):
     plt.switch_backend("agg")
     ax = plots.marginals(tagger, SENTENCE * 1000)
@@ -101,6 +120,9 @@ def test_mistakes_are_named_before_anything_is_drawn(tagger):
         plots.marginals(tagger, SENTENCE, WORDS[:2])
     with pytest.raises(ValueError, match="sequence is empty"):
         plots.marginals(tagger, [])
+    for found in ([Span("A", 2, 4, 1)], [[Span("A", 0, 1, 1)]], [Span("A", 0, 2, 1)] * 2):
+        with pytest.raises(ValueError, match="one sentence of 3 tokens"):
+            plots.spans(WORDS, found)
     with pytest.raises(ValueError, match="alpha must be"):
         plots.simplex_map(1.5)
     assert plt.get_fignums() == figures
