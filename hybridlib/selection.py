@@ -109,6 +109,8 @@ def hybrid_path(
     n_points = len(alphas) * len(lams)
     job = partial(delayed(_score_fold), estimator, X, y, alphas, lams)
     scorer = check_scoring(estimator, scoring)
+    if isinstance(scoring, str) and not is_classifier(estimator):
+        scorer = partial(_score_sequences, scoring, scorer)
     can_stream = get_active_backend()[0].supports_return_generator
     tables: list[np.ndarray] = []
     with tqdm(total=n_points * len(folds), unit="fit", disable=not verbose) as bar:
@@ -131,6 +133,18 @@ def _check_grid(estimator: HybridEstimator, alphas: Any, lams: Any) -> list[np.n
             check_parameters(**estimator.set_params(**{name: value}).get_params())
         axes.append(np.array(values, dtype=np.float64))
     return axes
+
+
+def _score_sequences(name: str, scorer: Callable[..., float], *arguments: Any) -> float:
+    """Say what to pass when one of scikit-learn's named scorers fails on a tagger."""
+    try:
+        return scorer(*arguments)
+    except (ValueError, AttributeError) as error:
+        raise ValueError(
+            f"scoring={name!r} cannot score sequences. Pass None for token accuracy, "
+            "hybridlib.metrics.span_f1_scorer for span F1, or, for the negative log loss, "
+            "lambda tagger, X, y: tagger.log_probability(X, y).mean()"
+        ) from error
 
 
 def _score_fold(

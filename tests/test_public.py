@@ -107,7 +107,8 @@ def test_imports_run_one_way():
     for i, layer in enumerate(layers):
         used = set().union(*(graph[module] for module in core if f".{layer}" in module))
         assert not [module for module in used for above in layers[i + 1 :] if above in module]
-    assert [module for module in graph.keys() - MODULES if graph[module] & set(MODULES)] == []
+    outer = set(MODULES) - {"hybridlib.tags"}  # The tagger returns its Span.
+    assert [module for module in graph.keys() - MODULES if graph[module] & outer] == []
 
 
 def parameters(value):

@@ -10,7 +10,7 @@ import numpy as np
 from .._core.structures import decoding
 from .._core.structures.chain import Chains
 from .._core.structures.chain.nbest import nbest
-from .._input.labels import label_indices
+from .._input.labels import checked_indices, label_indices
 from .._input.sequences import Layout
 from .constraints import Forbidden
 
@@ -31,26 +31,23 @@ class Lattice:
         if not (transitions < np.inf).all():
             raise ValueError("transitions_ holds NaN or +inf.")
         transitions[forbidden.pairs] = -np.inf
-        scores[np.ix_(starts[:-1][np.diff(starts) > 0], forbidden.first)] = -np.inf
+        edges = np.unique(starts)  # An empty sequence has no first or last token.
+        scores[np.ix_(edges[:-1], forbidden.first)] = -np.inf
+        scores[np.ix_(edges[1:] - 1, forbidden.last)] = -np.inf
         self.scores, self.starts, self.transitions = scores, starts, transitions
         self.layout, self.structure = Layout(starts), Chains(starts, len(transitions))
 
     def pin(self, known: Any, classes: np.ndarray) -> None:
         """Rule out every label but the known one, wherever there is one."""
-        labels = self.layout.align(known, "known", optional=True)
-        tokens = [t for t, label in enumerate(labels) if label is not None]
-        pinned = label_indices(
-            [labels[t] if np.isscalar(labels[t]) else None for t in tokens], classes
-        )
+        tokens, labels = self._given(known, "known")
+        pinned = label_indices([label if np.isscalar(label) else None for label in labels], classes)
         if (pinned < 0).any():
-            token = tokens[pinned.argmin()]
+            i = pinned.argmin()
             raise ValueError(
-                f"known has {reprlib.repr(labels[token])} at {self.layout.place(token)}, which is "
+                f"known has {reprlib.repr(labels[i])} at {self.layout.place(tokens[i])}, which is "
                 "not one of classes_. Mark a free position with None."
             )
-        kept = self.scores[tokens, pinned]
-        self.scores[tokens] = -np.inf
-        self.scores[tokens, pinned] = kept
+        self._keep_only(tokens, pinned)
 
     def best(self) -> np.ndarray:
         """Return each token's label in the best labelling of its sequence."""
@@ -71,12 +68,26 @@ class Lattice:
             paths, totals = nbest(self.scores[start:end], self.transitions, n)
             yield paths, np.exp(np.minimum(totals - log_z, 0))
 
-    def log_probability(self, labels: np.ndarray) -> np.ndarray:
-        """Return the log-probability of each sequence's labels, where -1 is an impossible one."""
+    def log_probability(self, y: Any, classes: np.ndarray) -> np.ndarray:
+        """Return the log-probability that each sequence has the labels of y that are not None."""
+        tokens, labels = self._given(y, "y")
+        indices = checked_indices(labels, classes, lambda i: self.layout.place(tokens[i]))
         log_partitions = self._centre()
-        self.scores[labels < 0] = -np.inf
-        totals = decoding.scores(self.structure, self.scores, self.transitions, labels.clip(0))
+        self._keep_only(tokens, indices)
+        totals = decoding.marginals(self.structure, self.scores, self.transitions)[1]
         return np.minimum(totals - log_partitions, 0)
+
+    def _given(self, y: Any, name: str) -> tuple[list[int], list[Any]]:
+        """Return the tokens whose label is not None, and those labels."""
+        labels = self.layout.align(y, name, optional=True)
+        tokens = [t for t, label in enumerate(labels) if label is not None]
+        return tokens, [labels[t] for t in tokens]
+
+    def _keep_only(self, tokens: list[int], labels: np.ndarray) -> None:
+        """Rule out all but one label at each of these tokens, or every label where it is -1."""
+        kept = np.where(labels < 0, -np.inf, self.scores[tokens, labels])
+        self.scores[tokens] = -np.inf
+        self.scores[tokens, labels] = kept
 
     def _centre(self) -> np.ndarray:
         """Shift the best labelling's token scores to 0, and return the log-partitions.

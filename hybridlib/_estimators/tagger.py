@@ -12,12 +12,20 @@ from .._core.structures.chain import Chains
 from .._core.training import TrainingSet
 from .._input.arrays import Matrix, as_weights
 from .._input.features import Encoder, learn_features, warn_if_labels_leak
-from .._input.labels import check_labels, checked_indices, label_array, label_indices
+from .._input.labels import (
+    check_labels,
+    checked_indices,
+    label_array,
+    label_indices,
+    warn_if_wordlike,
+)
 from .._input.parameters import COUNT, check_values
 from .._input.sequences import Layout, PerSequence, Sequences, read_sequences, split
+from ..tags import Span
 from .base import HybridEstimator
-from .constraints import forbidden_by, warn_if_not_bio
+from .constraints import forbidden_by, warn_if_broken, warn_if_unreachable
 from .lattice import Lattice
+from .spans import best_spans
 from .training import Training
 from .weight_table import WeightTable
 
@@ -56,9 +64,9 @@ class HybridTagger(HybridEstimator):
         The margin that the hinge asks over a wrong labelling: its number of wrong labels, or 1.
     min_freq : int, default=1
         Keep the named features that occur in at least this many tokens.
-    constraints : "bio" or collection of (from, to) pairs, optional
-        Transitions that no prediction may hold. "bio" lets I-X follow only B-X or I-X. Training
-        ignores them, so they can be set on a fitted tagger.
+    constraints : {"bio", "iobes", "bilou", "bmes"} or collection of (from, to) pairs, optional
+        A tagging scheme that every prediction must obey, or transitions that none may hold.
+        Training ignores them, so they can be set on a fitted tagger.
     solver : {"auto", "smo", "block", "cg", "lbfgs"}, default="auto"
         "smo" and "block" work in the dual. "cg" and "lbfgs" work in the primal and need alpha=1.
     tol : float, default=1e-3
@@ -209,21 +217,40 @@ class HybridTagger(HybridEstimator):
             for paths, probabilities in self._lattice(X, known).nbest(int(n))
         )
 
+    def predict_spans(self, X: Any, known: Any = None) -> list[list[Span]]:
+        """Return the entities or chunks of each sequence's best labelling.
+
+        A span's probability is the total over all allowed labellings in which
+        `hybridlib.metrics.span_f1` would find that very span.
+
+        Parameters
+        ----------
+        X : list of sequences
+        known : list of lists, optional
+            Labels to condition on, as in `predict`.
+
+        Returns
+        -------
+        list of lists of Span(type, start, stop, probability)
+            From left to right. `stop` is exclusive.
+        """
+        return best_spans(self._lattice(X, known), self.classes_)
+
     def log_probability(self, X: Any, y: Any) -> np.ndarray:
-        """Return the natural logarithm of the probability of each whole labelling.
+        """Return the natural logarithm of the probability of each labelling.
 
         Parameters
         ----------
         X : list of sequences
         y : list of lists of labels
+            None leaves a position free, and sums over its labels.
 
         Returns
         -------
         ndarray of shape (n_sequences,)
             It is -inf where the labelling is forbidden or has a label that training never saw.
         """
-        lattice = self._lattice(X)
-        return lattice.log_probability(self._read_labels(y, lattice.starts))
+        return self._lattice(X).log_probability(y, self.classes_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the fraction of tokens that `predict` labels correctly.
@@ -343,9 +370,10 @@ class HybridTagger(HybridEstimator):
         features, encoder = self._learn_features(sequences, labels, token_weights[rows])
         starts = np.unique(sequences.layout.starts)
         indices = label_indices(labels, classes)
+        warn_if_wordlike(indices, classes)
         forbidden = forbidden_by(self.constraints, classes)
         if isinstance(self.constraints, str):
-            warn_if_not_bio(forbidden, indices, starts, sequences.layout.place)
+            warn_if_broken(self.constraints, forbidden, indices, starts, sequences.layout.place)
         data = TrainingSet(
             features, Chains(starts, len(classes)), indices, weights[sequences.filled]
         )
@@ -379,6 +407,8 @@ class HybridTagger(HybridEstimator):
     def _lattice(self, X: Any, known: Any = None) -> Lattice:
         scores, starts = self._scores(X)
         forbidden = forbidden_by(self.constraints, self.classes_)
+        if isinstance(self.constraints, str):
+            warn_if_unreachable(self.constraints, forbidden, self.classes_)
         lattice = Lattice(scores, starts, self.transitions_, forbidden)
         if known is not None:
             lattice.pin(known, self.classes_)

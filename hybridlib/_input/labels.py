@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import warnings
 from itertools import repeat
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from .arrays import Place
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+# Half or more of a corpus's distinct words occur once, but a quarter at most of a rich set of tags.
+_WORDLIKE_SHARE, _WORDLIKE_COUNT = 0.4, 10
 
 
 def check_labels(labels: list[Any], place: Place) -> None:
@@ -64,3 +67,14 @@ def checked_indices(labels: list[Any], classes: np.ndarray, place: Place) -> np.
             f"{classes.item(0)!r}."
         )
     return label_indices(labels, classes)
+
+
+def warn_if_wordlike(indices: np.ndarray, classes: np.ndarray) -> None:
+    """Warn if so many labels occur once that they look like the words of a text."""
+    once = classes[np.bincount(indices) == 1].tolist()
+    if len(once) >= max(_WORDLIKE_COUNT, _WORDLIKE_SHARE * len(classes)):
+        warnings.warn(
+            f"{len(once)} of the {len(classes)} labels occur only once, such as {once[-1]!r}. "
+            "Check that y holds the column of labels, and not the words.",
+            stacklevel=2,
+        )

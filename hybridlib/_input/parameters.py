@@ -11,6 +11,8 @@ from .._core.loss import COSTS
 from .._core.solve import SOLVERS
 
 Rule = tuple[Callable[[Any], bool], str]
+# The tagging scheme that each of the tagger's named constraints enforces.
+CONSTRAINTS = {"bio": "IOB2", "iobes": "IOBES", "bilou": "BILOU", "bmes": "BMES"}
 
 
 def is_number(value: Any) -> bool:
@@ -62,7 +64,7 @@ def _is_constraints(value: Any) -> bool:
             and all(map(np.isscalar, pair))
             for pair in value
         )
-    return value is None or _is_in(value, "bio")
+    return value is None or _is_in(value, *CONSTRAINTS)
 
 
 _FLAG: Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
@@ -87,7 +89,10 @@ _RULES: dict[str, Rule] = {
     "class_weight": (_is_class_weight, "None, 'balanced' or a dict of finite weights, 0 or more"),
     "cost": (lambda v: _is_in(v, *COSTS), f"one of {COSTS}"),
     "min_freq": NONNEGATIVE,
-    "constraints": (_is_constraints, "None, 'bio' or a collection of (from, to) pairs of labels"),
+    "constraints": (
+        _is_constraints,
+        f"None, one of {tuple(CONSTRAINTS)} or a collection of (from, to) pairs of labels",
+    ),
     "solver": (lambda v: _is_in(v, *SOLVERS), f"one of {tuple(SOLVERS)}"),
     "tol": NONNEGATIVE,
     "max_iter": COUNT,

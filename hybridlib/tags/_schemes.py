@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from hybridlib._input.sequences import as_list
 
 # The prefix of a span of one token, and those of a longer span's first, inner and last tokens.
@@ -19,6 +21,8 @@ SCHEMES = {
     "BMES": "SBME",
 }
 _AS_IOBES = str.maketrans("ULM", "SEI")
+# conlleval's rule: two tags of one type share a span if the first opens and the second continues.
+_OPENS, _CONTINUES = "BI", "IE"
 _TAG = re.compile(r"([BIESULM])(?:-(.+))?", re.DOTALL)
 # Not a mistyped tag, such as b-LOC, B_LOC or LOC-B.
 _BARE_TYPE = re.compile(r"(?![BIO][-_]).+(?<![-_][BI])", re.IGNORECASE)
@@ -29,10 +33,6 @@ class Tag(NamedTuple):
 
     prefix: str
     type: str
-
-    def continues(self, previous: "Tag") -> bool:
-        """Tell whether the two tags lie in one span, by conlleval's rule."""
-        return self.prefix in "IE" and previous.prefix in "BI" and self.type == previous.type
 
 
 OUTSIDE = Tag("O", "")
@@ -59,6 +59,26 @@ class Chunk(NamedTuple):
     def obeys(self, scheme: str) -> bool:
         """Tell whether the scheme marks this span as it was marked."""
         return self.prefixes == self.spell(scheme).translate(_AS_IOBES)
+
+
+class TagTable(NamedTuple):
+    """A tagger's labels as arrays."""
+
+    names: np.ndarray  # the types of span
+    types: np.ndarray  # each label's position among them, or -1 for O
+    opens: np.ndarray  # whether its span can go on after it
+    continues: np.ndarray  # whether it can go on with a span
+    joins: np.ndarray  # whether a (from, to) pair of labels lies in one span
+
+
+def tabulate(labels: list[str]) -> TagTable:
+    """Describe labels that `parse` accepts."""
+    prefixes, kinds = np.array(list(map(parse, labels)), dtype=object).T
+    names, types = np.unique(kinds, return_inverse=True)
+    types[prefixes == "O"] = -1
+    opens, continues = np.isin(prefixes, list(_OPENS)), np.isin(prefixes, list(_CONTINUES))
+    joins = opens[:, None] & continues & (types[:, None] == types)
+    return TagTable(names, types, opens, continues, joins)
 
 
 def as_scheme(name: object) -> str:
@@ -109,8 +129,8 @@ def _cut(tags: list[Tag], sequence: int) -> Iterator[Chunk]:
     start, prefixes, follows = 0, "", False
     for stop, (tag, following) in enumerate(pairwise([*tags, OUTSIDE]), start=1):
         prefixes += tag.prefix
-        if not following.continues(tag):
-            touching = OUTSIDE not in (tag, following) and tag.type == following.type
+        touching = OUTSIDE not in (tag, following) and tag.type == following.type
+        if not (touching and tag.prefix in _OPENS and following.prefix in _CONTINUES):
             if tag != OUTSIDE:
                 yield Chunk(tag.type, sequence, start, stop, prefixes, follows, touching)
             start, prefixes, follows = stop, "", touching

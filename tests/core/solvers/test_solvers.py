@@ -114,9 +114,7 @@ def test_two_classes_take_lam_as_two_over_c():
     X, y = datasets.load_iris(return_X_y=True)
     ours = HybridClassifier(1, 2 / 0.3, fit_intercept=False, tol=1e-11).fit(X[50:], y[50:])
     peer = logistic_regression(X[50:], y[50:], 0.3)
-    assert_allclose(
-        ours.decision_function(X), peer.decision_function(X), atol=1e-4
-    )
+    assert_allclose(ours.decision_function(X), peer.decision_function(X), atol=1e-4)
 
 
 @pytest.mark.parametrize("solver", ["smo", "block"])

@@ -109,7 +109,8 @@ def _forward_scaled(S: Table, A: Table, shift: float, work: Trellis) -> float:
 
 
 @step
-def _forward_logs(S: Table, A: Table, work: Trellis) -> float:
+def forward_logs(S: Table, A: Table, work: Trellis) -> float:
+    """Return log Z. The last row of ``forward`` ends as that position's marginals."""
     K, forward, incoming, peaks, _ = work
     log_z = 0.0
     # forward[t, k] = S[t, k] + log Σⱼ exp(forward[t-1, j] + A[j, k]), less the row's maximum
@@ -143,7 +144,7 @@ def _forward(S: Table, A: Table, work: Trellis) -> tuple[float, bool]:
     low, high = _transition_range(A, work.n_labels)
     if high - low <= _SAFE_SPREAD:
         return _forward_scaled(S, A, high, work), True
-    return _forward_logs(S, A, work), False
+    return forward_logs(S, A, work), False
 
 
 @step
@@ -170,7 +171,8 @@ def _backward_scaled(work: Trellis, nodes: Table, edges: Table) -> None:
 
 
 @step
-def _backward_logs(A: Table, work: Trellis, nodes: Table, edges: Table) -> None:
+def backward_logs(A: Table, work: Trellis, nodes: Table, edges: Table) -> None:
+    """Fill the marginals backwards from the last position's, and add up those of the edges."""
     K, forward, incoming, peaks, _ = work
     # P(j, k at t) = nodes[t, k] exp(forward[t-1, j] + A[j, k] - peaks[t, k]) / incoming[t, k]
     for t in range(len(nodes) - 1, 0, -1):
@@ -201,7 +203,7 @@ def _forward_backward(
     if last and scaled:
         _backward_scaled(work, nodes, edges)
     elif last:
-        _backward_logs(A, work, nodes, edges)
+        backward_logs(A, work, nodes, edges)
     return log_z
 
 
