@@ -56,13 +56,12 @@ def web(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         site = f"http://127.0.0.1:{server.server_port}"
-        files = {
-            ("conll2000", part): [
-                _downloads._Copy(f"{part}.txt.gz", sha256(PACKED), (f"{site}/home",)),
-                _downloads._Copy(f"{part}.txt", sha256(PLAIN), (f"{site}/mirror",)),
-            ]
-            for part in ("train", "test")
-        }
+        files = {}
+        for part in ("train", "test"):
+            copies = {f"{part}.txt.gz": (f"{site}/home",), f"{part}.txt": (f"{site}/mirror",)}
+            files["conll2000", part] = copies
+            monkeypatch.setitem(_downloads._SHA256, f"{part}.txt.gz", sha256(PACKED))
+            monkeypatch.setitem(_downloads._SHA256, f"{part}.txt", sha256(PLAIN))
         monkeypatch.setattr(_downloads, "_FILES", files)
         monkeypatch.setattr(_downloads.pooch, "os_cache", lambda name: web.cache)
         monkeypatch.setenv("HYBRIDLIB_DATA", str(web.own))

@@ -37,63 +37,29 @@ _OCR_SITES = (
 _OCR_PLAIN_MIRROR = (
     f"{_GITHUB}/remilepriol/sdca4crf/3e95ac2919a08e7b93bb0b1dac9e42e37e001a4d/data/ocr",
 )
-_FILES = {
-    ("usps", "train"): [
-        _Copy(
-            "zip.train.gz",
-            "66ebf231ab51f2cf6ac1a892d0f98ccffee1079d7a5db638c1f11f366046ca16",
-            _USPS_SITES,
-        ),
-    ],
-    ("usps", "test"): [
-        _Copy(
-            "zip.test.gz",
-            "8dacc3c6e136af6c3488de9e5113a7daf140c8c2f1f0b61c54ee02f03f1a962f",
-            _USPS_SITES,
-        ),
-    ],
-    ("conll2000", "train"): [
-        _Copy(
-            "train.txt.gz",
-            "bcbbe17c487d0939d48c2d694622303edb3637ca9c4944776628cd1815c5cb34",
-            _CONLL_HOME,
-        ),
-        _Copy(
-            "train.txt",
-            "82033cd7a72b209923a98007793e8f9de3abc1c8b79d646c50648eb949b87cea",
-            _CONLL_MIRROR,
-        ),
-    ],
-    ("conll2000", "test"): [
-        _Copy(
-            "test.txt.gz",
-            "2695b931a505b65b1d3fe2a5aa0d749edcd53d786278da6d7726714e1426fbe8",
-            _CONLL_HOME,
-        ),
-        _Copy(
-            "test.txt",
-            "73b7b1e565fa75a1e22fe52ecdf41b6624d6f59dacb591d44252bf4d692b1628",
-            _CONLL_MIRROR,
-        ),
-    ],
-    ("ocr", "letters"): [
-        _Copy(
-            "letter.data.gz",
-            "4ef9522ffeaa68cad889ad8d02ad3fca411fe6a656546c236a183866157b3b34",
-            _OCR_SITES,
-        ),
-        _Copy(
-            "letter.data.tsv",
-            "535363d0b7bc34246b1f8731719540f526b6807b12dda5d430d011d160bc7882",
-            _OCR_PLAIN_MIRROR,
-        ),
-    ],
+# The acceptable forms of each file, in order of preference.
+_FILES: dict[tuple[str, str], dict[str, tuple[str, ...]]] = {
+    ("usps", "train"): {"zip.train.gz": _USPS_SITES},
+    ("usps", "test"): {"zip.test.gz": _USPS_SITES},
+    ("conll2000", "train"): {"train.txt.gz": _CONLL_HOME, "train.txt": _CONLL_MIRROR},
+    ("conll2000", "test"): {"test.txt.gz": _CONLL_HOME, "test.txt": _CONLL_MIRROR},
+    ("ocr", "letters"): {"letter.data.gz": _OCR_SITES, "letter.data.tsv": _OCR_PLAIN_MIRROR},
+}
+_SHA256 = {
+    "zip.train.gz": "66ebf231ab51f2cf6ac1a892d0f98ccffee1079d7a5db638c1f11f366046ca16",
+    "zip.test.gz": "8dacc3c6e136af6c3488de9e5113a7daf140c8c2f1f0b61c54ee02f03f1a962f",
+    "train.txt.gz": "bcbbe17c487d0939d48c2d694622303edb3637ca9c4944776628cd1815c5cb34",
+    "train.txt": "82033cd7a72b209923a98007793e8f9de3abc1c8b79d646c50648eb949b87cea",
+    "test.txt.gz": "2695b931a505b65b1d3fe2a5aa0d749edcd53d786278da6d7726714e1426fbe8",
+    "test.txt": "73b7b1e565fa75a1e22fe52ecdf41b6624d6f59dacb591d44252bf4d692b1628",
+    "letter.data.gz": "4ef9522ffeaa68cad889ad8d02ad3fca411fe6a656546c236a183866157b3b34",
+    "letter.data.tsv": "535363d0b7bc34246b1f8731719540f526b6807b12dda5d430d011d160bc7882",
 }
 
 
 def locate(dataset: str, part: str, checksums: dict[str, str]) -> Path:
     """Find or download a verified copy of a file, and note its checksum in `checksums`."""
-    copies = _FILES[dataset, part]
+    copies = [_Copy(name, _SHA256[name], sites) for name, sites in _FILES[dataset, part].items()]
     cache = Path(pooch.os_cache("hybridlib")) / dataset
     named = os.environ.get("HYBRIDLIB_DATA")
     own = Path(named).expanduser() / dataset if named else None
