@@ -31,3 +31,18 @@ def conll2000():
 @pytest.fixture(scope="session")
 def ocr():
     return fetch_or_skip(datasets.fetch_ocr, "the OCR letters")
+
+
+@pytest.fixture(scope="session")
+def ewt():
+    return fetch_or_skip(datasets.fetch_ewt, "the English Web Treebank")
+
+
+@pytest.fixture(scope="session")
+def scene():
+    return fetch_or_skip(datasets.fetch_scene, "the scene images")
+
+
+@pytest.fixture(scope="session")
+def yeast():
+    return fetch_or_skip(datasets.fetch_yeast, "the yeast genes")

@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import threading
+from graphlib import TopologicalSorter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -151,6 +152,42 @@ def test_ocr(ocr):
     assert [x.shape for x in ocr.X] == [(len(word), 128) for word in ocr.y]
     assert sum(map(len, ocr.y)) == 52_152
     assert len({"".join(word) for word in ocr.y}) == 55
+
+
+@pytest.mark.parametrize(("part", "size"), [("train", (2001, 25_147)), ("test", (2077, 25_094))])
+def test_ewt_gives_each_sentence_its_tags_and_a_tree(ewt, part, size):
+    lengths = [len(words) for words in ewt[f"X_{part}"]]
+    assert (len(lengths), sum(lengths)) == size
+    for field in ("y", "xpos", "deprel", "heads"):
+        assert [len(row) for row in ewt[f"{field}_{part}"]] == lengths
+    for heads, relations in zip(ewt[f"heads_{part}"], ewt[f"deprel_{part}"]):
+        order = TopologicalSorter({i: [head] for i, head in enumerate(heads)}).static_order()
+        assert sorted(order) == list(range(-1, len(heads)))
+        assert [i for i, head in enumerate(heads) if head == -1] == [relations.index("root")]
+
+
+def test_ewt_columns(ewt):
+    fields = ewt.X_train, ewt.y_train, ewt.xpos_train, ewt.deprel_train, ewt.heads_train
+    assert [field[0][2] for field in fields] == ["AP", "PROPN", "NNP", "obl", 3]
+    assert [len(set().union(*tags)) for tags in (ewt.y_train, ewt.xpos_train)] == [17, 49]
+    assert list(ewt.checksums) == ["ewt/en_ewt-ud-dev.conllu", "ewt/en_ewt-ud-test.conllu"]
+
+
+def test_scene(scene):
+    assert (scene.X_train.shape, scene.X_test.shape) == ((1211, 294), (1196, 294))
+    assert_array_equal(scene.X_train[0, [0, -1]], [0.646467, 0.029709])
+    assert scene.label_names == ["Beach", "Sunset", "FallFoliage", "Field", "Mountain", "Urban"]
+    assert_array_equal(scene.y_train.sum(axis=0), [227, 165, 197, 196, 277, 224])
+    assert_array_equal(scene.y_test.sum(axis=0), [200, 199, 200, 237, 256, 207])
+
+
+def test_yeast(yeast):
+    assert (yeast.X_train.shape, yeast.X_test.shape) == ((1500, 103), (917, 103))
+    assert (yeast.X_train.dtype, yeast.y_train.dtype) == (np.float64, np.int64)
+    assert_array_equal(yeast.X_test[0, [0, -1]], [0.004168, 0.124722])
+    assert yeast.label_names == [f"Class{number}" for number in range(1, 15)]
+    assert_array_equal(yeast.y_train.sum(axis=0)[[0, 1, -1]], [476, 645, 21])
+    assert_array_equal(np.flatnonzero(yeast.y_test[0]), [6, 7, 11, 12])
 
 
 @pytest.mark.parametrize("k", [2, 3, 5])

@@ -1,10 +1,11 @@
-"""Three public data sets, and two generators whose best possible error is known.
+"""Six public data sets, and two generators whose best possible error is known.
 
 A ``fetch_*`` function looks in the folder named by ``HYBRIDLIB_DATA``, then in the user's cache,
 and then downloads into that cache, unless ``HYBRIDLIB_OFFLINE=1``. It verifies every file it reads.
 """
 
 import numpy as np
+from scipy.io.arff import loadarff
 from sklearn.utils import Bunch
 
 from hybridlib.conll import read_conll
@@ -14,8 +15,11 @@ from hybridlib.datasets._generators import make_hmm, make_nondominant
 __all__ = [
     "DataUnavailableError",
     "fetch_conll2000",
+    "fetch_ewt",
     "fetch_ocr",
+    "fetch_scene",
     "fetch_usps",
+    "fetch_yeast",
     "make_hmm",
     "make_nondominant",
 ]
@@ -93,3 +97,80 @@ def fetch_ocr() -> Bunch:
         folds=folds[ends].astype(np.int64),
         checksums=checksums,
     )
+
+
+def fetch_ewt() -> Bunch:
+    """Load the English Web Treebank: 2,001 sentences to train on and 2,077 to test on.
+
+    The training part is the treebank's small ``dev`` file, so scores are not comparable with
+    published ones.
+
+    Returns
+    -------
+    Bunch
+        Each field but the last holds a list for each sentence, with an item for each word.
+        ``X_train`` has the words, ``y_train`` their universal parts of speech, ``xpos_train``
+        their Penn Treebank tags, ``deprel_train`` their relations to their parents, and
+        ``heads_train`` their parents' positions, from 0, with -1 for the root. The ``_test``
+        fields are alike. ``checksums`` maps each file that was read to its SHA-256.
+
+    Raises
+    ------
+    DataUnavailableError
+        If a file cannot be had.
+    """
+    data = Bunch(checksums={})
+    for part in ("train", "test"):
+        sentences = read_conll(locate("ewt", part, data.checksums))
+        for field, column in {"X": 1, "y": 3, "xpos": 4, "deprel": 7}.items():
+            data[f"{field}_{part}"] = [[word[column] for word in words] for words in sentences]
+        data[f"heads_{part}"] = [[int(word[6]) - 1 for word in words] for words in sentences]
+    return data
+
+
+def fetch_scene() -> Bunch:
+    """Load the scene images, each in one or more classes: 1,211 to train on and 1,196 to test on.
+
+    Returns
+    -------
+    Bunch
+        ``X_train`` and ``X_test`` have a row of 294 features for each image. ``y_train`` and
+        ``y_test`` have a column of integers, 0 or 1, for each of the 6 ``label_names``.
+        ``checksums`` maps each file that was read to its SHA-256.
+
+    Raises
+    ------
+    DataUnavailableError
+        If a file cannot be had.
+    """
+    return _fetch_multilabel("scene", n_labels=6)
+
+
+def fetch_yeast() -> Bunch:
+    """Load the yeast genes, each with one or more functions: 1,500 to train on and 917 to test on.
+
+    Returns
+    -------
+    Bunch
+        ``X_train`` and ``X_test`` have a row of 103 features for each gene. ``y_train`` and
+        ``y_test`` have a column of integers, 0 or 1, for each of the 14 ``label_names``.
+        ``checksums`` maps each file that was read to its SHA-256.
+
+    Raises
+    ------
+    DataUnavailableError
+        If a file cannot be had.
+    """
+    return _fetch_multilabel("yeast", n_labels=14)
+
+
+def _fetch_multilabel(name: str, n_labels: int) -> Bunch:
+    """Read a pair of ARFF files whose last columns are the labels."""
+    data = Bunch(checksums={})
+    for part in ("train", "test"):
+        table, header = loadarff(locate("multilabel", f"{name}-{part}", data.checksums))
+        features, data.label_names = header.names()[:-n_labels], header.names()[-n_labels:]
+        data[f"X_{part}"] = np.column_stack([table[feature] for feature in features])
+        labels = np.column_stack([table[label] for label in data.label_names])
+        data[f"y_{part}"] = labels.astype(np.int64)
+    return data

@@ -37,6 +37,8 @@ _OCR_SITES = (
 _OCR_PLAIN_MIRROR = (
     f"{_GITHUB}/remilepriol/sdca4crf/3e95ac2919a08e7b93bb0b1dac9e42e37e001a4d/data/ocr",
 )
+_EWT = f"{_GITHUB}/UniversalDependencies/UD_English-EWT/15d613d8447b3478787d4c278730a1e48a945efb"
+_MULAN = f"{_GITHUB}/tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
 # The acceptable forms of each file, in order of preference.
 _FILES: dict[tuple[str, str], dict[str, tuple[str, ...]]] = {
     ("usps", "train"): {"zip.train.gz": _USPS_SITES},
@@ -44,6 +46,12 @@ _FILES: dict[tuple[str, str], dict[str, tuple[str, ...]]] = {
     ("conll2000", "train"): {"train.txt.gz": _CONLL_HOME, "train.txt": _CONLL_MIRROR},
     ("conll2000", "test"): {"test.txt.gz": _CONLL_HOME, "test.txt": _CONLL_MIRROR},
     ("ocr", "letters"): {"letter.data.gz": _OCR_SITES, "letter.data.tsv": _OCR_PLAIN_MIRROR},
+    ("ewt", "train"): {"en_ewt-ud-dev.conllu": (_EWT,)},
+    ("ewt", "test"): {"en_ewt-ud-test.conllu": (_EWT,)},
+    ("multilabel", "scene-train"): {"scene-train.arff": (f"{_MULAN}/scene",)},
+    ("multilabel", "scene-test"): {"scene-test.arff": (f"{_MULAN}/scene",)},
+    ("multilabel", "yeast-train"): {"yeast-train.arff": (f"{_MULAN}/yeast",)},
+    ("multilabel", "yeast-test"): {"yeast-test.arff": (f"{_MULAN}/yeast",)},
 }
 _SHA256 = {
     "zip.train.gz": "66ebf231ab51f2cf6ac1a892d0f98ccffee1079d7a5db638c1f11f366046ca16",
@@ -54,6 +62,12 @@ _SHA256 = {
     "test.txt": "73b7b1e565fa75a1e22fe52ecdf41b6624d6f59dacb591d44252bf4d692b1628",
     "letter.data.gz": "4ef9522ffeaa68cad889ad8d02ad3fca411fe6a656546c236a183866157b3b34",
     "letter.data.tsv": "535363d0b7bc34246b1f8731719540f526b6807b12dda5d430d011d160bc7882",
+    "en_ewt-ud-dev.conllu": "531a54ff90d6ab12201c5a50c3e78e6ddac4de69abc4bce5d275d3cd29efe2b6",
+    "en_ewt-ud-test.conllu": "e266e515a0a7547657ed3d90d9ba46487d6bd251f27ad4269d4e8a427c8555cd",
+    "scene-train.arff": "b53ba93bdf412de922e3960389bcee24744fa3e872ce610511fc1d750888b64d",
+    "scene-test.arff": "ea38d20296b3ff7e220f477a3b802a9bcb2d768881fe6ee163efbc97ea527a42",
+    "yeast-train.arff": "e759dc991ff54694a4ff9c4314f3be0d6fd2b1994a4b563f57e416394c6aebbd",
+    "yeast-test.arff": "4aaac102bff9669a765bf0b378602e5cc8c3b181048282e2f003117b496d552a",
 }
 
 
