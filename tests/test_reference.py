@@ -34,7 +34,7 @@ def test_a_case_worked_by_hand():
 
 
 def test_the_log_loss_is_logistic_regression():
-    peer = LogisticRegression(C=2, fit_intercept=False, tol=1e-12).fit(X, Y, WEIGHTS)
+    peer = LogisticRegression(fit_intercept=False, tol=1e-12).fit(X, Y, 2 * WEIGHTS)
     loss = log_loss(Y, peer.predict_proba(X), sample_weight=WEIGHTS, normalize=False)
     solution = solve(HybridClassifier(1, 0.5, fit_intercept=False), X, Y, WEIGHTS)
     assert solution.objective == pytest.approx(loss + np.sum(peer.coef_**2) / 4, rel=1e-8)
@@ -117,7 +117,7 @@ def test_what_cannot_be_solved_is_refused(estimator, X, y, message):
 
 
 def test_a_foreign_estimator_is_refused():
-    with pytest.raises(TypeError, match="HybridClassifier or a HybridTagger"):
+    with pytest.raises(TypeError, match="one of hybridlib's estimators"):
         solve(LogisticRegression(), X, Y)
 
 
@@ -130,12 +130,11 @@ def test_an_inexact_answer_comes_with_a_warning_and_still_encloses_the_optimum(m
 
 
 def test_nothing_is_imported_from_the_code_under_test():
-    nodes = ast.walk(ast.parse(Path(reference.__file__).read_text(encoding="utf-8")))
-    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    assert {name for name in modules if name.startswith("hybridlib")} == {
-        "hybridlib._estimators.base",
-        "hybridlib._estimators.training",
-    }
+    files = Path(reference.__file__).parent.glob("*.py")
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    ours = {node.module for node in imports if node.level > 1 or "hybridlib" in node.module}
+    assert ours == {"_estimators.base", "_estimators.training"}
 
 
 @pytest.mark.parametrize(("module", "package"), [("reference", "cvxpy"), ("plots", "matplotlib")])

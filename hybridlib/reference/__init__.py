@@ -1,0 +1,123 @@
+"""The primal and the dual, written out over every labelling and solved by cvxpy.
+
+This is the yardstick for the fast solvers, so it shares no inference, kernel or objective code
+with them. It suits only small problems.
+"""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from .._estimators.base import HybridEstimator
+from .._estimators.training import prepare
+from ._problem import Cliques, write_out
+from ._programs import dual, primal, run
+
+__all__ = ["Solution", "solve"]
+
+_ACCURACY = 1e-8
+
+# Interior-point methods can stall on exponential cones; shorter steps get past that.
+_STEP_FRACTIONS = (0.9, 0.7, 0.99, 0.5)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The optimum of a training problem.
+
+    Attributes
+    ----------
+    objective : float
+        The primal objective P at the primal program's solution: an upper bound on the optimum.
+    dual_objective : float
+        The dual objective D at the dual program's solution: a lower bound on the optimum.
+    scores : ndarray of shape (n_tokens, n_classes)
+        The optimal score of each training row or token for each label, the labels being sorted.
+    transitions : ndarray of shape (n_classes, n_classes)
+        The optimal transition weights, indexed [from, to]. All zero for a classifier. For graphs
+        there is an axis for each node of a clique and, if cliques have features, a first axis
+        over the cliques.
+    p, q : list of ndarray
+        For each example, the dual's distributions for the log loss and for the hinge, over the
+        labellings in the order of ``itertools.product(classes, repeat=length)``. The objective
+        does not depend on ``p`` at ``alpha=0``, nor on ``q`` at ``alpha=1``: that one is uniform.
+
+    Notes
+    -----
+    Examples that are empty or have zero weight are left out.
+    """
+
+    objective: float
+    dual_objective: float
+    scores: np.ndarray
+    transitions: np.ndarray
+    p: list[np.ndarray]
+    q: list[np.ndarray]
+
+
+def solve(
+    estimator: HybridEstimator, X: Any, y: Any, sample_weight: ArrayLike | None = None
+) -> Solution:
+    """Find the exact optimum of the problem that ``estimator.fit(X, y)`` would solve.
+
+    The primal and the dual are solved as separate programs. Their values enclose the optimum,
+    and agree to a relative 1e-8 unless a ``ConvergenceWarning`` says otherwise.
+
+    Parameters
+    ----------
+    estimator : HybridClassifier, HybridTagger or HybridGraphTagger
+        Only its parameters are read. It need not be fitted, and is not changed.
+    X, y, sample_weight
+        As for the estimator's ``fit``.
+
+    Returns
+    -------
+    Solution
+        Both objectives, and the variables of both programs.
+
+    Raises
+    ------
+    ValueError
+        If the examples have more than 20,000 labellings in all, if X has more than ten million
+        entries, or if rows x rank x labels exceeds 500,000 for the nodes or for the cliques. The
+        rank is the number of rows or, for a linear model, the number of features if that is
+        smaller. With ``l1`` or ``pairs="seen"`` it is always the number of features.
+    """
+    if not isinstance(estimator, HybridEstimator):
+        raise TypeError(f"solve needs one of hybridlib's estimators, not {estimator!r}.")
+    training = prepare(estimator, X, y, sample_weight)
+    data, classes = training.data, training.attributes["classes_"].tolist()
+    truths = np.split(data.y, data.structure.starts[1:-1])
+    nodes = [np.arange(len(truth))[:, None] for truth in truths]
+    cliques = Cliques([np.hstack([t[:-1], t[1:]]) for t in nodes], None)
+    parts = [Cliques(nodes, data.X), cliques]
+    problem = write_out(estimator.get_params(), classes, truths, data.sample_weight, parts)
+
+    programs = primal(problem), dual(problem)
+    primals: list[tuple] = []
+    duals: list[tuple] = []
+    for fraction in _STEP_FRACTIONS:
+        for (program, read), found in zip(programs, (primals, duals), strict=True):
+            if run(program, fraction):
+                found.append(read())
+        if primals and duals:
+            objective, scores, transitions = min(primals, key=lambda point: point[0])
+            dual_objective, p, q = max(duals, key=lambda point: point[0])
+            if objective - dual_objective <= _ACCURACY * objective + 1e-14:
+                break
+    else:
+        if not (primals and duals):
+            raise RuntimeError("cvxpy could not solve this problem. Try scaling the features.")
+        warnings.warn(
+            f"cvxpy could only place the optimum between {dual_objective!r} and {objective!r}. "
+            "Try scaling the features, or a larger lam.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    shape = (len(classes),) * cliques.members[0].shape[1]
+    transitions = transitions.reshape(shape if cliques.X is None else (-1, *shape))
+    return Solution(objective, dual_objective, scores, transitions, p, q)
