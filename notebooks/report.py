@@ -9,13 +9,14 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import display
 
-__all__ = ["PALETTE", "SOURCES", "Report"]
+__all__ = ["PALETTE", "SOURCES", "VERDICTS", "Report"]
 
 Data = TypeVar("Data")
 
 # Okabe and Ito's colours, which stay distinct under the common forms of colour blindness.
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442"]
 SOURCES = ("paper", "slides", "ours")
+VERDICTS = ("holds", "holds in part", "fails", "undecided", "measured")
 
 _STYLE = {
     "axes.prop_cycle": plt.cycler(color=PALETTE),
@@ -48,7 +49,7 @@ class Report:
     def __init__(self, output_dir: str | Path | None = None) -> None:
         self.real = False
         self._folder = None if output_dir is None else Path(output_dir)
-        self._claims: list[dict[str, str]] = []
+        self._claims: list[dict[str, str | bool]] = []
         self._fetched: dict[str, dict[str, str] | str] = {}
         if self._folder:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -81,12 +82,17 @@ class Report:
         text, html = table.to_string(**layout), table.to_html(border=0, **layout)
         display({"text/plain": text, "text/html": html}, raw=True)
 
-    def figure(self, name: str) -> None:
-        """Show the current figure and write it to NAME.png."""
+    def figure(self, name: str, headline: str = "") -> None:
+        """Show the current figure and write it to NAME.png.
+
+        A `headline` is a caption, with which the figure also opens results/README.md.
+        """
         if not plt.get_fignums():
             raise ValueError(f"There is no open figure to save as {name!r}.")
         if self._folder:
             plt.savefig(self._folder / f"{name}.png", dpi=130, bbox_inches="tight")
+            if headline:
+                (self._folder / f"{name}.caption").write_text(headline, encoding="utf-8")
         plt.show()
 
     def claim(
@@ -97,21 +103,28 @@ class Report:
         measured: str,
         verdict: str,
         timed: bool = False,
+        headline: bool = False,
     ) -> None:
-        """Show a claim and record it as one row of the table in results/README.md.
+        """Show a claim and record it as one row of a table in results/README.md.
 
-        `source` is "paper", "slides" or "ours". If `timed`, the measurement holds timings, and a
-        quick run shows neither it nor the verdict drawn from it.
+        `source` is one of `SOURCES`, and `printed` is what that source says. `verdict` is one of
+        `VERDICTS`, so any qualification belongs in `measured`. If `timed`, the measurement holds
+        timings, and a quick run shows neither it nor the verdict drawn from it. A `headline` is
+        also listed at the top of the page.
         """
         if source not in SOURCES:
             raise ValueError(f"source must be one of {SOURCES}, not {source!r}.")
+        if verdict not in VERDICTS:
+            raise ValueError(f"verdict must be one of {VERDICTS}, not {verdict!r}.")
         findings = {"printed": printed, "measured": measured, "verdict": verdict}
-        self._claims.append({"source": source, "claim": claim, **findings})
+        self._claims.append({"source": source, "claim": claim, **findings, "headline": headline})
         if self._folder:
             claims = pd.DataFrame(self._claims)
             claims.to_csv(self._folder / "claims.csv", index=False, lineterminator="\n")
         elif timed:
             findings = {"printed": printed, "measured": "timed in the full run only"}
+        if findings.get("verdict") == "measured":
+            del findings["verdict"]
         lines = [f"  {key + ':':<9} {text}" for key, text in findings.items() if text]
         print(f"{claim} ({source})", *lines, sep="\n")
 

@@ -1,52 +1,91 @@
 """Writing results/README.md from the claims that the notebooks recorded."""
 
 import csv
+import json
 import re
 from pathlib import Path
 
 from parameters import experiments
 
-_COLUMNS = ("source", "claim", "printed", "measured", "verdict")
-_SOURCES = ("paper", "slides", "ours")
+Claim = dict[str, str]
+
+SECTIONS = {"paper": "The paper", "slides": "The slides", "ours": "Beyond the sources"}
+VERDICTS = ("holds", "holds in part", "fails", "undecided", "measured")
 _INTRODUCTION = """\
 # Results
 
-Each claim of the two sources, beside what was measured here. *paper* is the hybrid-loss paper of
-Shi, Reid and Caetano, *slides* is Memisevic's "CRFs in the dual", and *ours* goes beyond both.
-`make reproduce` and `make benchmark` write this page from the notebooks' own runs: don't edit it.
+Two sources are put to the test: the hybrid-loss paper of Shi, Reid and Caetano, and Memisevic's
+slides "CRFs in the dual". `make reproduce` and `make benchmark` write this page from the notebooks'
+own runs, so don't edit it.
+"""
+_KEY = """\
+A claim *holds in part* if it needs a condition or a repair, or is true in some settings only. It is
+*undecided* if the difference is within the noise. *Measured* marks a figure that tests no claim.
 """
 _RUNS = """\
 Each folder holds the executed notebook, its tables (CSV) and figures (PNG), and `run.json`, which
-records the parameters, data checksums, package versions, hardware and run time.
+records the parameters, data checksums, package versions and hardware.
 """
 
 
 def write_readme(root: Path) -> None:
-    """Tabulate the claims of every notebook that has a folder in results/."""
-    claims, runs = [], []
-    for notebook in experiments(root):
-        name, folder = notebook.stem, root / "results" / notebook.stem
-        if not folder.is_dir():
-            runs.append([f"`{name}`", "not run in full yet"])
-            continue
-        link = f"[{name}]({name}/{notebook.name})"
-        files = sorted(file.name for file in folder.glob("[!.]*") if file.name != notebook.name)
-        runs.append([link, ", ".join(f"[{_escape(file)}]({name}/{file})" for file in files)])
-        if "claims.csv" in files:
-            with open(folder / "claims.csv", encoding="utf-8", newline="") as lines:
-                for row in csv.DictReader(lines):
-                    claims.append([*(_escape(row[column]) for column in _COLUMNS), link])
-    claims.sort(key=lambda row: _SOURCES.index(row[0]))
-    sections = [
-        _INTRODUCTION,
-        "## Claims\n",
-        _table([*map(str.capitalize, _COLUMNS), "Notebook"], claims),
-        "## Runs\n",
-        _RUNS,
-        _table(["Notebook", "Files"], runs),
-    ]
+    """Gather the claims and headlines of every notebook that has a folder in results/."""
+    folders = [root / "results" / notebook.stem for notebook in experiments(root)]
+    claims = [claim for folder in folders for claim in _read_claims(folder)]
+    parts = [_INTRODUCTION, _tally(claims), _KEY, "## In brief\n", _headlines(claims)]
+    parts += [_figure(file) for folder in folders for file in sorted(folder.glob("*.caption"))]
+    for source, title in SECTIONS.items():
+        parts += [f"## {title}\n", _verdicts([c for c in claims if c["source"] == source])]
+    parts += ["## Runs\n", _RUNS, _table(["Folder", "Run time"], list(map(_run, folders)))]
     (root / "results").mkdir(exist_ok=True)
-    (root / "results" / "README.md").write_text("\n".join(sections), encoding="utf-8")
+    (root / "results" / "README.md").write_text("\n".join(parts), encoding="utf-8")
+
+
+def _read_claims(folder: Path) -> list[Claim]:
+    if not (folder / "claims.csv").exists():
+        return []
+    link = f"[{folder.name.split('_')[0]}]({folder.name}/{folder.name}.ipynb)"
+    with open(folder / "claims.csv", encoding="utf-8", newline="") as lines:
+        rows = list(csv.DictReader(lines))
+    return [{key: _escape(text) for key, text in row.items()} | {"notebook": link} for row in rows]
+
+
+def _tally(claims: list[Claim]) -> str:
+    rows = []
+    for source, title in SECTIONS.items():
+        verdicts = [claim["verdict"] for claim in claims if claim["source"] == source]
+        link = f"[{title}](#{title.lower().replace(' ', '-')})"
+        rows.append([link, *(str(verdicts.count(verdict)) for verdict in VERDICTS)])
+    return _table(["Claims", *map(str.capitalize, VERDICTS)], rows)
+
+
+def _headlines(claims: list[Claim]) -> str:
+    lines = []
+    for claim in claims:
+        if claim.get("headline") == "True":
+            verdict = "" if claim["verdict"] == "measured" else f": {claim['verdict']}"
+            lines.append("- **{claim}{}.** {measured} ({notebook})\n".format(verdict, **claim))
+    return "".join(lines)
+
+
+def _figure(caption: Path) -> str:
+    text = _escape(caption.read_text(encoding="utf-8"))
+    return f"![{text}]({caption.parent.name}/{caption.stem}.png)\n\n*{text}*\n"
+
+
+def _verdicts(claims: list[Claim]) -> str:
+    columns = ["verdict", "claim", "printed", "measured", "notebook"]
+    if not any(claim["printed"] for claim in claims):
+        columns.remove("printed")
+    rows = [[claim[column] for column in columns] for claim in claims]
+    return _table([*map(str.capitalize, columns)], [[f"**{v}**", *rest] for v, *rest in rows])
+
+
+def _run(folder: Path) -> list[str]:
+    if not (folder / "run.json").exists():
+        return [f"`{folder.name}`", "not run in full yet"]
+    seconds = json.loads((folder / "run.json").read_text())["seconds"]
+    return [f"[{folder.name}]({folder.name}/)", f"{seconds:.0f} s"]
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

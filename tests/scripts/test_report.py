@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+import claims
 import report as module
 from report import Report
 
@@ -32,3 +33,44 @@ def test_mistakes_are_named():
         Report(None).table("t", pd.DataFrame({"seconds": [1.0]}), volatile=["secs"])
     with pytest.raises(ValueError, match="not 'book'"):
         Report(None).claim("book", "", "", "", "")
+    with pytest.raises(ValueError, match="not 'missed'"):
+        Report(None).claim("ours", "", "", "", "missed")
+
+
+def test_the_page_knows_every_source_and_verdict():
+    assert (tuple(claims.SECTIONS), claims.VERDICTS) == (module.SOURCES, module.VERDICTS)
+
+
+@pytest.fixture
+def toy(tmp_path):
+    (tmp_path / "notebooks").mkdir()
+    (tmp_path / "notebooks" / "01_toy.ipynb").touch()
+    return Report(tmp_path / "results" / "01_toy")
+
+
+def page(root):
+    claims.write_readme(root)
+    return (root / "results" / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_page_opens_with_a_tally_and_the_headlines(toy, tmp_path, monkeypatch):
+    toy.claim("ours", "Speed", "", "3 s", "measured", headline=True)
+    toy.claim("paper", "Theorem 1", "always", "never", "fails", headline=True)
+    toy.claim("paper", "Theorem 2", "often", "seldom", "fails")
+    monkeypatch.setattr(module.plt, "show", module.plt.close)
+    for name, headline in [("shown", "A line."), ("other", "")]:
+        module.plt.plot([0, 1])
+        toy.figure(name, headline)
+    opening, brief, paper, slides, ours, _ = page(tmp_path).split("\n## ")
+    assert "| [The paper](#the-paper) | 0 | 0 | 2 | 0 | 0 |" in opening
+    assert "**Speed.** 3 s" in brief and "**Theorem 1: fails.** never" in brief
+    assert "![A line.](01_toy/shown.png)" in brief
+    assert "Theorem 2" not in brief + slides + ours and "other" not in brief
+    assert "| **fails** | Theorem 2 | often | seldom |" in paper
+    assert "| **measured** | Speed | 3 s |" in ours
+
+
+def test_claims_stay_text_in_the_table(toy, tmp_path):
+    toy.claim("paper", "D(y|x) <b>", "two\nlines", "*1* $2$", "holds")
+    row = r"| **holds** | D(y\|x) \<b\> | two lines | \*1\* \$2\$ | [01](01_toy/01_toy.ipynb) |"
+    assert row in page(tmp_path).splitlines()

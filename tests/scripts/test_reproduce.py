@@ -10,7 +10,6 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 import reproduce as runner
-from claims import write_readme
 from hybridlib import datasets
 from parameters import UsageError, choose, parse_overrides
 from refresh import refresh
@@ -38,7 +37,7 @@ def fetch_usps():
 
 report = Report(output_dir)
 data = report.dataset(fetch_usps, lambda: Bunch(rows=5), real=True)
-report.claim("slides", "Size", "7291", f"{data.rows} rows", f"real: {report.real}")
+report.claim("slides", "Size", "7291", f"{data.rows} rows, real: {report.real}", "holds")
 """
 SLOW_TO_END_A_REPLY = """\
 import time
@@ -152,7 +151,7 @@ def test_a_stand_in_stays_out_of_results_until_the_data_arrives(root, monkeypatc
 
     (root / "notebooks" / "data").touch()
     assert reproduce(root) == 0
-    assert "| 7291 rows | real: True |" in (root / "results" / "README.md").read_text()
+    assert "| 7291 rows, real: True |" in (root / "results" / "README.md").read_text()
     record = json.loads((root / "results/01_toy/run.json").read_text())
     assert record["data"] == {"fetch_usps": {"usps/train": "abc"}}
 
@@ -223,18 +222,6 @@ def test_ways_to_name_a_notebook(root, only):
 def test_overrides_are_typed():
     overrides = parse_overrides("tol=1e-4 sizes=[1,2] real=false cost='zero one'")
     assert overrides == {"tol": 0.0001, "sizes": [1, 2], "real": False, "cost": "zero one"}
-
-
-def test_claims_stay_text_in_the_table(root):
-    (root / "results" / "01_toy").mkdir(parents=True)
-    (root / "results" / "01_toy" / "claims.csv").write_text(
-        'source,claim,printed,measured,verdict\npaper,D(y|x) <b>,"two\nlines",*1* $2$,NA\n'
-    )
-    write_readme(root)
-    row = (
-        r"| paper | D(y\|x) \<b\> | two lines | \*1\* \$2\$ | NA | [01_toy](01_toy/01_toy.ipynb) |"
-    )
-    assert row in (root / "results" / "README.md").read_text().splitlines()
 
 
 def test_refresh_replaces_only_the_notebooks_that_run(root):
