@@ -113,13 +113,13 @@ def _features(settings: Mapping[str, Any], X: Any, weights: np.ndarray, width: i
     """
     if settings["kernel"] == "linear":
         as_given = settings.get("l1", 0) > 0 or settings.get("pairs") == "seen"
-        _check_size(*X.shape, X.shape[1] if as_given else min(X.shape), width)
+        _check_size(X.shape, X.shape[1] if as_given else min(X.shape), width)
         explicit = np.column_stack([_dense(X), np.full(X.shape[0], settings["fit_intercept"])])
         if as_given:
             return explicit
         vectors, norms, _ = np.linalg.svd(explicit, full_matrices=False)
     else:
-        _check_size(*X.shape, X.shape[0], width)
+        _check_size(X.shape, X.shape[0], width)
         values, vectors = np.linalg.eigh(_gram(settings, X, weights))
         if values[0] < -1e-6 * abs(values[-1]):
             raise ValueError(
@@ -163,7 +163,8 @@ def _check_labellings(lengths: list[int], n_classes: int) -> None:
         )
 
 
-def _check_size(n_rows: int, n_features: int, rank: int, width: int) -> None:
+def _check_size(shape: tuple[int, int], rank: int, width: int) -> None:
+    n_rows, n_features = shape
     if n_rows * rank * width > _MAX_COEFFICIENTS:
         raise ValueError(
             f"This problem is too large for cvxpy: {n_rows:,} rows x rank {rank:,} x "

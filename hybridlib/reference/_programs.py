@@ -43,7 +43,7 @@ def primal(problem: Problem) -> tuple[cp.Problem, Callable[[], tuple]]:
     def read() -> tuple:
         found = [table.free * np.asarray(w.value) for table, w in zip(tables, W)]
         scores = [table.features @ w for table, w in zip(tables, found)]
-        f = sum(table.cells @ s.ravel() for table, s in zip(tables, scores))
+        f = np.sum([table.cells @ s.ravel() for table, s in zip(tables, scores)], axis=0)
         losses = [alpha * logsumexp(f[r]) + (1 - alpha) * np.max(f[r] + costs[r]) for r in rows]
         penalty = sum(np.sum(lam / 2 * w**2 + l1 * np.abs(w)) for w in found)
         return float(penalty + weights @ losses), *scores
