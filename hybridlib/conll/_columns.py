@@ -77,12 +77,15 @@ def _refuse_gaps(cells: _Cells, delimiter: str) -> None:
 
     Where rows differ in their number of cells, a run of tabs is only alignment.
     """
-    filled = {n: [bool(cell.strip(" ")) for cell in row] for n, row in cells.items()}
+    filled = {
+        n: [bool(token), *(bool(cell.strip(" ")) for cell in rest)]  # A space can be a token.
+        for n, (token, *rest) in cells.items()
+    }
     # A stray delimiter at the end of a line must not hide a grid.
     trimmed = {n: row[: len(row) - row[::-1].index(True)] for n, row in filled.items()}
     for grid in (filled, trimmed):
         if len(set(map(len, grid.values()))) == 1:
-            for k, column in list(enumerate(zip(*grid.values())))[1:]:
+            for k, column in enumerate(zip(*grid.values())):
                 if any(column) and not all(column):
                     number = list(grid)[column.index(False)]
                     raise _fault(number, cells, _empty(k, delimiter))

@@ -123,6 +123,7 @@ def test_a_score_is_not_a_multiword_range(read):
         ("Ulm,B\n1,5,O\nwins,O\n", 2, "CSV, so put quotes"),
         ("Ulm,B\nwins\nagain,O\n", 2, "CSV"),
         ("Sentence #,Word,Tag\nSentence: 1,Ulm,B-LOC\n,wins,O\n", 3, "CSV.*pandas"),
+        ("Sentence: 1,Ulm,B-LOC\n,wins,O\n,again,O\n", 2, "CSV.*pandas"),
         ("B\tw=a\t__BOS__\nI\tw=b\n", 2, "CRFsuite's data format"),
         ("My corpus,\nUlm,B\nwins,O\n", 1, "title"),
         ("New York N,sg O\nis V,sg O\nbig A,sg O\n", 1, "with tabs"),
