@@ -246,7 +246,9 @@ def spans(tokens: Sequence[Any], found: Iterable[Span], ax: Axes | None = None) 
         x += room
 
     if ax is None:
-        ax = plt.figure(figsize=(width / 72, (line + 1) * _LINE_HEIGHT / 72)).add_axes((0, 0, 1, 1))
+        figure = plt.figure(figsize=(width / 72, (line + 1) * _LINE_HEIGHT / 72))
+        figure.set_layout_engine("none")  # Unlike layout="none", this outlasts a tight savefig.
+        ax = figure.add_axes((0, 0, 1, 1))
     kinds = sorted({kind for _, _, kind in phrases if kind is not None})
     colours = dict(zip(kinds, cycle(_TYPE_COLOURS)))
     style: dict[str, Any] = {"ha": "center", "parse_math": False, "usetex": False}

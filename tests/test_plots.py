@@ -1,3 +1,4 @@
+import io
 from itertools import combinations
 
 import matplotlib.pyplot as plt
@@ -92,10 +93,14 @@ def test_spans_box_their_words_and_keep_all_text_as_text(ax):
     assert [text.get_bbox_patch() is not None for text in ax.texts] == [0, 1, 0, 0]
 
 
-def test_a_long_sentence_wraps_inside_its_figure_without_overlap():
+@pytest.mark.filterwarnings("error")
+def test_a_long_sentence_wraps_inside_its_figure_without_overlap(monkeypatch):
     plt.switch_backend("agg")
+    monkeypatch.setitem(plt.rcParams, "figure.constrained_layout.use", True)
     found = [Span("ORGANISATION", t, t + 1, 0.5) for t in range(0, 60, 2)]
     ax = plots.spans(["a", "WWWWWW", "Übergrößenträger"] * 20, found)
+    for _ in range(2):
+        ax.figure.savefig(io.BytesIO(), bbox_inches="tight")
     plt.close(ax.figure)
     boxes = [text.get_window_extent() for text in ax.texts]
     assert all(ax.figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
