@@ -59,7 +59,7 @@ class Gauge:
 
     def __init__(self, model: Model, problem: Problem) -> None:
         self._model, self._problem = model, problem
-        T, K = model.data.lengths.max(), problem.n_labels
+        T, K = model.data.heights.max(), problem.n_labels
         threads = THREADS if len(list(short_calls(model.effort, K))) > 1 else 1
         # Starting a thread takes time, so these calls cover more examples than a sweep's do.
         self._groups = [_share(s, model.effort, threads) for s in short_calls(model.effort / 8, K)]

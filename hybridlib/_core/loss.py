@@ -5,28 +5,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .numerics.jit import step
-from .numerics.simd import LANES, Table, load, store
+from .numerics.simd import LANES, Table, load, padded_copy, store
 from .structures.protocol import Problem, decode, decode_other, log_partition, score
 from .training import TrainingSet
 
 COSTS = ("hamming", "zero_one")
+_NONE = np.zeros((0, 1))
 
 
 class Loss(NamedTuple):
     """The log loss's share α, and the cost Δ that the hinge asks as a margin."""
 
     alpha: float
-    cost: str
+    cost: str | np.ndarray  # one of COSTS, or a cost for each true and each predicted label
 
     def on(self, data: TrainingSet) -> Problem:
         """Return the problem, in the one set of types that the core is compiled for."""
-        single_labels = len(data.y) == len(data.sample_weight)  # The two costs then agree.
+        y = np.full(data.structure.starts[-1], -1, np.int32)
+        y[data.structure.node_rows] = data.y
+        name, costs = ("", self.cost) if isinstance(self.cost, np.ndarray) else (self.cost, _NONE)
         return Problem(
             float(self.alpha),
-            single_labels or self.cost == "hamming",
+            name != "zero_one" or len(data.y) == len(data.lengths),  # On one node it is Hamming's.
+            padded_copy(costs),
             int(data.structure.n_labels),
             data.structure.starts,
-            np.array(data.y, np.int32),
+            y,
             np.array(data.sample_weight, np.float64),
         )
 
@@ -53,11 +57,15 @@ def worst_rival(
     Under the 0/1 cost it is the y* of the paper's eqs. (2)-(3), unless the margin is 1 or more.
     """
     y = problem.y[problem.starts[i] : problem.starts[i + 1]]
-    if problem.hamming:
+    if problem.decomposes:
         for t in range(len(y)):
             for k in range(0, S.shape[1], LANES):
-                store(spare, t, k, load(S, t, k) + 1.0)
-            spare[t, y[t]] = S[t, y[t]]
+                if y[t] >= 0 and len(problem.costs):
+                    store(spare, t, k, load(S, t, k) + load(problem.costs, y[t], k))
+                else:
+                    store(spare, t, k, load(S, t, k) + (1.0 if y[t] >= 0 else 0.0))
+            if y[t] >= 0:
+                spare[t, y[t]] = S[t, y[t]]
         return decode(inference, i, spare[: len(y)], A, rival)
     other, truth = decode_other(inference, i, S, A, y, rival) + 1.0, score(inference, i, S, A, y)
     if truth >= other:

@@ -23,7 +23,7 @@ SOLVERS: dict[str, Any] = {
     "cg": partial(descend, "CG", {}),
     "lbfgs": partial(descend, "L-BFGS-B", {"ftol": 0.0, "maxfun": np.inf}),
 }
-_STATE_VERSION = 1  # Raise it when the dual's arrays change meaning, as pickles hold them.
+_STATE_VERSION = 2  # Raise it when the dual's arrays change meaning, as pickles hold them.
 
 
 class Solution(NamedTuple):
@@ -54,8 +54,8 @@ def solve(
     here and near enough to help. Weights, α and λ may differ.
     """
     data, problem = model.data, loss.on(model.data)
-    shapes = type(model).__name__, data.X.shape[1], data.structure
-    key = joblib.hash((_STATE_VERSION, shapes, problem.hamming, problem.y))
+    shapes = type(model).__name__, [X.shape[1] for X in data.inputs], data.structure
+    key = joblib.hash((_STATE_VERSION, shapes, problem.decomposes, problem.y))
     scale = float(model.curvature.sum() / data.sample_weight.sum())  # the typical ‖x‖²
     if not (start and start["key"] == key and scale / 10 <= start["scale"] <= scale * 10):
         start = {}

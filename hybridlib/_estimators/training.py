@@ -67,18 +67,19 @@ class Training:
         fit_intercept = bool(estimator.fit_intercept)
         if self.kernel is None:
             return LinearModel(self.data, fit_intercept)
-        return KernelModel(self.data, self.kernel, fit_intercept, float(estimator.cache_size))
+        return KernelModel(self.data, [self.kernel], fit_intercept, float(estimator.cache_size))
 
     def _scorer_attributes(self, weights: Weights) -> dict[str, Any]:
-        fitted = {"intercept_": weights.intercept}
+        coef, intercept = weights.parts[0]
+        fitted = {"intercept_": intercept}
         if self.kernel is None:
-            return fitted | {"_kernel": None, "coef_": weights.coef.T}
-        support = np.flatnonzero(weights.coef.any(axis=1))
+            return fitted | {"_kernel": None, "coef_": coef.T}
+        support = np.flatnonzero(coef.any(axis=1))
         if self.kernel.has_vectors:
             fitted["support_vectors_"] = self.data.X[support]
         return fitted | {
             "_kernel": tuple(vars(self.kernel).values()),
-            "dual_coef_": weights.coef[support].T,
+            "dual_coef_": coef[support].T,
             "support_": self.positions[support],
         }
 

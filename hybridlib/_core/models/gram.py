@@ -69,20 +69,22 @@ def _checked_diagonal(kernel: Kernel, X: Any, side: int) -> np.ndarray:
 class RowCache:
     """Rows of the training set's Gram matrix; the least recently used make way for new ones.
 
-    The budget covers the rows, the blocks being computed, and the square part of the matrix that
-    a solver works on, whose side is at most ``group_size`` tokens.
+    The budget, a ``share`` of ``cache_size``, covers the rows, the blocks being computed, and the
+    square part of the matrix that a solver works on, whose side is at most ``group_size`` tokens.
     """
 
-    def __init__(self, kernel: Kernel, X: Any, cache_size: float, longest: int) -> None:
-        n, budget = X.shape[0], cache_size * 1e6 / 8
+    def __init__(
+        self, kernel: Kernel, X: Any, cache_size: float, longest: int, share: float
+    ) -> None:
+        n, budget = X.shape[0], share * cache_size * 1e6 / 8
         least = max(8 * n, 32 * longest**2)
         if budget < least:
             raise ValueError(
                 f"cache_size={cache_size} MB is too small for {n} tokens, {longest} in the longest "
-                f"example. Raise it to {1.01 * 8 * least / 1e6:.3g} or more."
+                f"example. Raise it to {1.01 * 8 * least / share / 1e6:.3g} or more."
             )
         self.group_size = int(np.sqrt(min(budget, 1e12) / 32))
-        self._X, self._height = X, _block_height(n, cache_size)
+        self._X, self._height = X, _block_height(n, share * cache_size)
         self._evaluate = kernel.against(kernel.operand(X, np.arange(n)))
         capacity = int(min(n, budget / 2 / n))
         require_memory(8 * capacity * n, "The kernel cache", "Lower cache_size.")

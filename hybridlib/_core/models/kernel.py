@@ -1,17 +1,18 @@
-"""A kernel model in training, where w = Σ coef·φ over the training tokens.
+"""A kernel model in training, where w = Σ coef·φ over the training nodes and cliques.
 
-Its table is the tokens' scores, then their coefficients, then A.
+Its table is the scores, then a coefficient for each score, then A. As in the slides, the kernel
+between two labelled items is the kernel between their features if the labels agree, and 0 if not.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..numerics.jit import jit
 from ..numerics.simd import LANES, Table, load, padded_zeros, splat, store
-from ..numerics.tables import make_rows, scaled_dot, sum_of_lengths
+from ..numerics.tables import Rows, add, make_rows, scaled_dot, sum_of_lengths
 from ..numerics.threads import THREADS, in_parallel, spans
 from ..structures.protocol import Problem
 from ..training import TrainingSet
@@ -23,62 +24,90 @@ _TOKENS_PER_REPEAT = 128  # A larger group is worth more sweeps.
 _TILE = 256  # rows of scores that stay in the first-level cache
 
 
+class _Block(NamedTuple):
+    """Rows of scores that a Gram matrix couples: the nodes', or the same row of each clique."""
+
+    cache: RowCache
+    rows: np.ndarray
+
+
 class KernelModel:
     """See ``Model``. The metric is that of the kernel's own feature space.
 
     A few examples at a time are swept on their own square of the Gram matrix. Then the rows of the
-    tokens that changed bring every score up to date, so a settled example costs next to nothing.
+    items that changed bring every score up to date, so a settled example costs next to nothing.
     """
 
     rounds = 3  # It repeats its visits instead.
     balances = False  # A cycle's shift would need whole rows of the Gram matrix.
 
     def __init__(
-        self, data: TrainingSet, kernel: Kernel, fit_intercept: bool, cache_size: float
+        self, data: TrainingSet, kernels: list[Kernel], fit_intercept: bool, cache_size: float
     ) -> None:
-        n, self._lengths, c = len(data.y), data.lengths, data.sample_weight
-        self.data, self._constant = data, float(fit_intercept)
-        self.local_rows = int(self._lengths.max())
-        self._cache = RowCache(kernel, data.X, cache_size, self.local_rows)
-        self.n_bytes = 1.25 * self._cache.rows.nbytes
+        n, self._heights, c = data.heights.sum(), data.heights, data.sample_weight
+        self.data, self._constant, self._parts = data, float(fit_intercept), data.parts()
+        self.local_rows, self.n_bytes = int(self._heights.max()), 0.0
         self._scores, self._coef, self._shared = slice(n), slice(n, 2 * n), slice(2 * n, None)
         self.read = make_rows(np.arange(n + 1), np.arange(n), np.ones(n))
-        self.effort = self._lengths + data.structure.effort
-        squares = np.abs(self._cache.diagonal) + self._constant
-        self._norms = np.sqrt(squares)  # ‖φ(x)‖
-        self._total_norm = np.repeat(c, self._lengths) @ self._norms
-        traces = c * np.add.reduceat(squares, data.structure.starts[:-1])
-        # One metric serves the whole table, so the totals are spread evenly over its rows.
-        rows = 2 * n + data.structure.shared_rows
-        self.curvature = np.full(rows, traces @ (1 + ALIKE * self._lengths) / rows)
-        self.metric = np.ones(rows)
+        self.effort = self._heights + data.structure.effort
+        self._blocks: list[_Block] = []
+        self._block, self._item = np.zeros((2, n), np.int64)  # of each row of scores
+        self._norms, self._total_norm, curvature = np.zeros(n), 0.0, 0.0  # ‖φ(x)‖, and two sums
+        for (X, rows, examples), kernel in zip(self._parts, kernels):
+            counts = np.bincount(examples)
+            longest = int(counts.max() * np.sqrt(rows.shape[1]))
+            cache = RowCache(kernel, X, cache_size, longest, 1 / len(kernels))
+            self._block[rows] = len(self._blocks) + np.arange(rows.shape[1])
+            self._blocks += [_Block(cache, own.copy()) for own in rows.T]
+            squares = np.abs(cache.diagonal) + self._constant
+            self._item[rows.T], self._norms[rows.T] = np.arange(len(rows)), np.sqrt(squares)
+            self._total_norm += c[examples] @ np.sqrt(squares)
+            curvature += (c[examples] * squares) @ (1 + ALIKE * counts[examples])
+            self.n_bytes += 1.25 * cache.rows.nbytes
+        # One metric serves the whole table, so the total is spread evenly over its rows.
+        self.metric = np.ones(2 * n + data.structure.shared_rows)
+        self.curvature = self.metric * curvature / len(self.metric)
 
-    def _add_scores(self, coef: np.ndarray, tokens: np.ndarray, scores: Table) -> None:
+    def _by_block(self, rows: np.ndarray) -> Iterator[tuple[_Block, np.ndarray]]:
+        """Yield each block with the positions of its own among some rows of scores."""
+        for number, block in enumerate(self._blocks):
+            yield block, np.flatnonzero(self._block[rows] == number)
+
+    def _add_scores(self, coef: Table, rows: np.ndarray, scores: Table) -> None:
+        """Add the effect of some rows' coefficients to all the scores."""
         used = np.flatnonzero(coef.any(axis=1))
-        for span, places in self._cache.fetch(tokens[used]):
-            threads = THREADS if len(places) * len(scores) > 3e5 else 1
-            ends = np.linspace(0, len(scores), 1 + threads, dtype=int)
-            shared = (self._cache.rows, places, coef[used[span]], scores)
-            in_parallel(_add_rows, [(*shared, *part) for part in pairwise(ends)])
-        if self._constant:
-            scores += coef.sum(axis=0)
+        for (cache, targets), own in self._by_block(rows[used]):
+            for span, places in cache.fetch(self._item[rows[used[own]]]):
+                threads = THREADS if len(places) * len(targets) > 3e5 else 1
+                ends, part = (
+                    np.linspace(0, len(targets), 1 + threads, dtype=int),
+                    coef[used[own[span]]],
+                )
+                offset = self._constant * part.sum(axis=0, keepdims=True)
+                shared = (cache.rows, places, part, offset, scores, targets)
+                in_parallel(_add_rows, [(*shared, *part) for part in pairwise(ends)])
 
     def to_table(self, weights: Weights) -> np.ndarray:
-        K, table = self.data.structure.n_labels, zero_table(self)
-        table[self._coef, :K], table[self._shared, :K] = weights.coef, weights.shared
-        self._add_scores(table[self._coef], np.arange(len(self.data.y)), table[self._scores])
-        return table
+        K = self.data.structure.n_labels
+        own = np.zeros((len(self._item), K))
+        for part, (coef, _) in zip(self._parts, weights.parts):
+            own[part.rows.ravel()] = coef.reshape(-1, K)
+        return self.expand(own, weights.shared)
 
     def from_table(self, table: Table) -> Weights:
-        K = self.data.structure.n_labels
-        coef = table[self._coef, :K].copy()
-        # A token that left the support set leaves rounding behind.
-        coef[np.abs(coef).max(axis=1) < 1e-14 * np.abs(coef).max()] = 0.0
-        return Weights(coef, self._constant * coef.sum(axis=0), table[self._shared, :K].copy())
+        K, parts = self.data.structure.n_labels, []
+        for part in self._parts:
+            coef = table[self._coef][part.rows, :K].reshape(len(part.rows), -1)
+            # An item that left the support set leaves rounding behind.
+            coef[np.abs(coef).max(axis=1) < 1e-14 * np.abs(coef).max()] = 0.0
+            parts.append((coef, self._constant * coef.sum(axis=0)))
+        return Weights(parts, table[self._shared, :K].copy())
 
     def expand(self, own: Table, shared: Table) -> np.ndarray:
-        K = self.data.structure.n_labels
-        return self.to_table(Weights(own[:, :K], np.zeros(K), shared[:, :K]))
+        K, table = self.data.structure.n_labels, zero_table(self)
+        table[self._coef, :K], table[self._shared, :K] = own[:, :K], shared[:, :K]
+        self._add_scores(table[self._coef], np.arange(len(own)), table[self._scores])
+        return table
 
     def inner(self, left: Table, right: Table, scale: np.ndarray | None = None) -> float:
         own = scaled_dot(left[self._coef], right[self._scores], scale)
@@ -98,10 +127,10 @@ class KernelModel:
         return ROUNDING * (size * (self._total_norm + lam * size) + uses * A)
 
     def variables(self, table: Table, lam: float) -> np.ndarray:
-        return table[len(self.data.y) :, : self.data.structure.n_labels]
+        return table[len(self._item) :, : self.data.structure.n_labels]
 
     def from_variables(self, variables: np.ndarray, lam: float) -> np.ndarray:
-        return self.expand(*np.split(variables, [len(self.data.y)]))
+        return self.expand(*np.split(variables, [len(self._item)]))
 
     def gradient(self, table: Table, lam: float) -> np.ndarray:
         return np.vstack([table[self._scores], table[self._shared]])[
@@ -114,16 +143,14 @@ class KernelModel:
     def batches(self, order: np.ndarray, table: Table, repeats: int) -> Iterator[Batch]:
         # A repeated visit would pay for its kernel rows again, so each example comes once.
         order = order[np.sort(np.unique(order, return_index=True)[1])]
-        size = min(repeats * _TOKENS_PER_REPEAT, self._cache.group_size)
-        for span in spans(self._lengths[order], size):
-            group, lengths = order[span], self._lengths[order[span]]
+        size = min(repeats * _TOKENS_PER_REPEAT, self._blocks[0].cache.group_size)
+        for span in spans(self._heights[order], size):
+            group, lengths = order[span], self._heights[order[span]]
             rows, n = np.cumsum(lengths) - lengths, lengths.sum()
             tokens = np.arange(n) + np.repeat(self.data.structure.starts[group] - rows, lengths)
             local = padded_zeros(2 * n, self.data.structure.n_labels)
             local[:n] = table[tokens]
-            couplings = self._couplings(
-                tokens, np.repeat(rows, lengths), np.repeat(lengths, lengths)
-            )
+            couplings = self._couplings(tokens, rows.repeat(lengths), lengths.repeat(lengths))
             for _ in range(repeats):
                 yield Batch(
                     group, rows, lengths, *couplings, local, table[self._shared], self._step
@@ -137,48 +164,79 @@ class KernelModel:
     def _couplings(
         self, tokens: np.ndarray, first: np.ndarray, length: np.ndarray
     ) -> tuple[Coupling, Coupling]:
-        """Couple a group's tokens to its table, of scores and then coefficients, and locally.
+        """Couple a group's rows to its table, of scores and then coefficients, and locally.
 
-        ``first`` and ``length`` place each token's example in the group.
+        ``first`` and ``length`` place each row's example in the group.
         """
-        n = len(tokens)
-        values, columns = np.ones((n, n + 1)), np.empty((n, n + 1), np.int32)
-        for span, places in self._cache.fetch(tokens):
-            _take(self._cache.rows, places, tokens, self._constant, values[span])
-        values *= self._step
-        columns[:], columns[:, n] = np.arange(n + 1), np.arange(n, 2 * n)
-        to_table = make_rows(np.arange(n + 1) * (n + 1), columns.ravel(), values.ravel())
-
-        starts = np.append(0, np.cumsum(length))
-        column = np.arange(starts[-1]) - np.repeat(starts[:-1], length)
-        within = values[np.repeat(np.arange(n), length), np.repeat(first, length) + column]
+        n, blocks = len(tokens), list(self._by_block(tokens))
+        sizes, low, high = np.zeros((3, n), np.int64)
+        for _, own in blocks:  # Among a block's rows, those of one example are a run.
+            sizes[own] = len(own) + 1
+            low[own], high[own] = own.searchsorted([first[own], first[own] + length[own]])
+        write, within = _empty_rows(sizes), _empty_rows(high - low)
+        for (cache, _), own in blocks:
+            items = self._item[tokens[own]]
+            for span, places in cache.fetch(items):
+                rule = self._constant, self._step
+                _couple(cache.rows, places, own[span], own, items, rule, first, low, write, within)
         own_row = make_rows(np.arange(n + 1), np.arange(n) - first, np.ones(n))
-        return Coupling(self.read, to_table), Coupling(own_row, make_rows(starts, column, within))
+        return Coupling(self.read, write), Coupling(own_row, within)
+
+
+def _empty_rows(sizes: np.ndarray) -> Rows:
+    starts = np.append(0, np.cumsum(sizes))
+    return make_rows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
 
 
 @jit
-def _take(
-    matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, constant: float, out: np.ndarray
+def _couple(
+    gram: np.ndarray,
+    places: np.ndarray,
+    rows: np.ndarray,
+    block: np.ndarray,
+    items: np.ndarray,
+    rule: tuple[float, float],
+    first: np.ndarray,
+    low: np.ndarray,
+    write: Rows,
+    within: Rows,
 ) -> None:
-    for i in range(len(rows)):
-        for j in range(len(columns)):
-            out[i, j] = matrix[rows[i], columns[j]] + constant
+    """Fill what some rows write: the kernel to their block's scores, and 1 to their coefficient."""
+    constant, step = rule
+    for place, row in zip(places, rows):
+        at, values = write.starts[row], gram[place]
+        for j in range(np.uintp(len(block))):
+            write.columns[np.uintp(at) + j] = block[j]
+            write.values[np.uintp(at) + j] = step * (values[np.uintp(items[j])] + constant)
+        write.columns[at + len(block)], write.values[at + len(block)] = len(first) + row, step
+        for j, to in enumerate(range(within.starts[row], within.starts[row + 1]), low[row]):
+            within.columns[to], within.values[to] = block[j] - first[row], write.values[at + j]
 
 
 @jit
 def _add_rows(
-    matrix: np.ndarray, rows: np.ndarray, coef: np.ndarray, out: np.ndarray, start: int, stop: int
+    gram: np.ndarray,
+    rows: np.ndarray,
+    coef: Table,
+    offset: Table,
+    out: Table,
+    targets: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Add matrix[rows].T @ coef to out[start:stop], four rows at a time."""
+    """Add gram[rows].T @ coef + offset to out[targets[start:stop]], four rows at a time."""
     last = len(rows) - 1
     for tile in range(start, stop, _TILE):
+        for to in targets[tile : min(tile + _TILE, stop)]:
+            add(out[to:], 1.0, offset)
         for i in range(0, len(rows), 4):
-            a, b = matrix[rows[i]], matrix[rows[min(i + 1, last)]]
-            c, d = matrix[rows[min(i + 2, last)]], matrix[rows[min(i + 3, last)]]
+            a, b = gram[rows[i]], gram[rows[min(i + 1, last)]]
+            c, d = gram[rows[min(i + 2, last)]], gram[rows[min(i + 3, last)]]
             for k in range(0, out.shape[1], LANES):
                 u = load(coef, i, k)
                 v = load(coef, i + 1, k) if i + 1 <= last else splat(0.0)
                 w = load(coef, i + 2, k) if i + 2 <= last else splat(0.0)
                 x = load(coef, i + 3, k) if i + 3 <= last else splat(0.0)
                 for j in range(np.uintp(tile), np.uintp(min(tile + _TILE, stop))):
-                    store(out, j, k, load(out, j, k) + a[j] * u + b[j] * v + c[j] * w + d[j] * x)
+                    to = targets[j]
+                    store(out, to, k, load(out, to, k) + a[j] * u + b[j] * v + c[j] * w + d[j] * x)

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..numerics.jit import jit
 from ..numerics.memory import require_memory
 from ..numerics.simd import Table, padded_copy
 from ..numerics.tables import Rows, make_rows, multiply, scaled_dot, sum_of_lengths
 from ..structures.protocol import Problem
-from ..training import TrainingSet
+from ..training import Part, TrainingSet
 from .protocol import ALIKE, ROUNDING, Batch, Coupling, Weights, zero_table
 from .rotation import Features
 
@@ -25,41 +26,53 @@ class LinearModel:
     rounds = 6
 
     def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
-        structure, c, lengths, d = data.structure, data.sample_weight, data.lengths, data.X.shape[1]
-        self.n_bytes = 8.0 * d * structure.n_labels  # the fitted weights
+        structure, c, heights = data.structure, data.sample_weight, data.heights
+        parts, d = data.parts(), sum(X.shape[1] for X in data.inputs)
+        self.n_bytes = sum(8.0 * X.shape[1] * rows.shape[1] for X, rows, _ in parts)
+        self.n_bytes *= structure.n_labels  # the fitted weights
         require_memory(
             self.n_bytes, f"The weights of {d} features", "Use fewer features or labels."
         )
         self.data, self.balances = data, structure.has_cycles
-        self._features = Features(data.X, np.repeat(c, lengths), fit_intercept)
-        self.read, self._width = self._features.rows, self._features.width
+        self._features = [Features(part.X, c[part.examples], fit_intercept) for part in parts]
+        self._heights = [part.rows.shape[1] for part in parts]
+        widths = [f.width * height for f, height in zip(self._features, self._heights)]
+        self._ends, self._width = np.cumsum(widths), sum(widths)
+        self.read = _interleave(self._features, parts)
         self._sizes = np.diff(self.read.starts[structure.starts])
         self.effort = self._sizes + structure.effort
-        self.local_rows = int((lengths + np.minimum(self._sizes // 2, self._width)).max())
+        self.local_rows = int((heights + np.minimum(self._sizes // 2, self._width)).max())
         self.n_bytes += 45.0 * len(self.read.values)  # X, and its three forms here
 
         columns = np.zeros((self._width + structure.shared_rows, 5))
         _measure_columns(self.read, structure.starts, np.array(c), columns)
         uses = structure.shared_uses / max(structure.shared_rows, 1)  # of each row of A
         columns[self._width :, :3], columns[self._width :, 3] = c @ uses, c @ uses**2
-        columns[: len(self._features.rotated_sizes), 1] = self._features.rotated_sizes
+        for rows, features, h in zip(np.split(columns, self._ends), self._features, self._heights):
+            rows[: len(features.rotated_sizes) * h, 1] = features.rotated_sizes.repeat(h)
+            rows /= 1 if h == 1 else [h, 1, h, h * h, 1]  # A labelling uses one of a clique's rows.
         occurrences, self._magnitudes, self._squares, alike, _ = columns.T.copy()
         self.curvature = self._squares + ALIKE * alike
         self.metric = self.curvature / np.maximum(occurrences, 1e-300)
 
-        size = len(self.read.values) + len(data.y)
-        self._local = make_rows(np.zeros(len(data.y) + 1), np.empty(size, np.int32), np.empty(size))
-        self._local_rows = np.zeros(len(lengths), np.int64)
+        size = len(self.read.values) + heights.sum()
+        self._local = make_rows(
+            np.zeros(heights.sum() + 1), np.empty(size, np.int32), np.empty(size)
+        )
+        self._local_rows = np.zeros(len(heights), np.int64)
         self._write = self.read._replace(values=np.empty(len(self.read.values)))
         self._steps = np.array(np.nan)  # none so far
 
     def to_table(self, weights: Weights) -> np.ndarray:
-        rotated = self._features.rotate(weights.coef, weights.intercept)
-        return padded_copy(np.vstack([rotated, weights.shared]))
+        K = self.data.structure.n_labels
+        own = (f.rotate(*part).reshape(-1, K) for f, part in zip(self._features, weights.parts))
+        return padded_copy(np.vstack([*own, weights.shared]))
 
     def from_table(self, table: Table) -> Weights:
-        own, shared = np.split(table[:, : self.data.structure.n_labels], [self._width])
-        return Weights(*self._features.restore(own), shared.copy())
+        K = self.data.structure.n_labels
+        *own, shared = np.split(table[:, :K], self._ends)
+        parts = zip(self._features, own, self._heights)
+        return Weights([f.restore(w.reshape(-1, h * K)) for f, w, h in parts], shared.copy())
 
     def expand(self, own: Table, shared: Table) -> np.ndarray:
         table = zero_table(self)
@@ -109,6 +122,20 @@ class LinearModel:
 
     def balance(self, problem: Problem, q: Any, table: Table, rng: Any) -> None:
         self.data.structure.balance(problem, q, self.read, self._steps, table, rng)
+
+
+def _interleave(features: list[Features], parts: list[Part]) -> Rows:
+    """Return the features of each row of scores. Each row of a clique has columns of its own."""
+    if len(parts) == 1:
+        return features[0].rows
+    blocks = []
+    for own, part in zip(features, parts):
+        X = sparse.csr_array(own.rows[::-1], shape=(len(part.rows), own.width))
+        require_memory(45.0 * X.nnz * part.rows.shape[1], "The cliques' features", "Use fewer.")
+        blocks.append(sparse.kron(X, sparse.eye_array(part.rows.shape[1]), "csr"))
+    order = np.argsort(np.concatenate([part.rows.ravel() for part in parts]))
+    X = sparse.block_diag(blocks, "csr")[order]
+    return make_rows(X.indptr, X.indices, X.data)
 
 
 @jit

@@ -21,8 +21,9 @@ ROUNDING = 4 * np.finfo(float).eps
 class Weights(NamedTuple):
     """A fitted model, unpadded and in the user's features."""
 
-    coef: np.ndarray  # features by labels; for a kernel, training tokens by labels
-    intercept: np.ndarray
+    # For each `Part`, its coefficients and intercept, with a column for each labelling of an item.
+    # The coefficients have a row for each feature or, with a kernel, for each training item.
+    parts: list[tuple[Any, np.ndarray]]
     shared: np.ndarray  # A
 
 
@@ -112,8 +113,8 @@ def zero_table(model: Model) -> np.ndarray:
 def require_tables(model: Model, tables: int, duals: int) -> None:
     """Refuse a fit whose peak, with this many copies of the weights and of p, would not fit."""
     data, K, height = model.data, model.data.structure.n_labels, model.data.structure.shared_rows
-    marginals = len(data.y) + len(data.lengths) * height
-    scratch = len(data.y) + 20 * data.lengths.max() + 8 * height
+    marginals = data.heights.sum() + len(data.lengths) * height
+    scratch = data.heights.sum() + 20 * data.heights.max() + 8 * height
     require_memory(
         model.n_bytes
         + 8.0 * padded(K) * (tables * len(model.metric) + duals * marginals + scratch),

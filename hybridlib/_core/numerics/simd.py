@@ -19,6 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+LOWEST = -1e308  # To subtract in place of -inf, which would give NaN.
 Table: TypeAlias = np.ndarray  # A padded one.
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import ZERO, jit, step
-from .simd import LANES, Table, load, splat, store, total
+from .simd import LANES, Table, keep, largest, load, maximum, splat, store, total
 
 
 class Rows(NamedTuple):
@@ -94,6 +94,15 @@ def dot(table: Table, other: Table) -> float:
         for k in range(0, other.shape[1], LANES):
             result += load(table, t, k) * load(other, t, k)
     return total(result)
+
+
+@step
+def row_maximum(table: Table, t: int, n_labels: int) -> float:
+    """Return the largest entry of a row, padding aside."""
+    peak = splat(-np.inf)
+    for k in range(0, n_labels, LANES):
+        peak = maximum(peak, keep(load(table, t, k), n_labels - k, -np.inf))
+    return largest(peak)
 
 
 @jit

@@ -28,7 +28,7 @@ def improve_q(
         enough, start = max(enough, 0.1 * violation), ZERO
         while True:
             region, cost, room = next_region(q, problem, inference, i, pair, start)
-            if region.start == region.stop:
+            if not region.size:
                 break
             gain, rate = probe(batch, visit, work, region)
             mass = np.rint(min(room, (gain + cost) / (weight * rate)) / QUANTUM) * QUANTUM

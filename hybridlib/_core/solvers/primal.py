@@ -59,7 +59,7 @@ class _Primal:
         self._model, self._problem, self._penalty = model, problem, penalty
         structure, K = model.data.structure, problem.n_labels
         own, shared = (
-            padded_zeros(n, K) for n in (model.data.lengths.max(), structure.shared_rows)
+            padded_zeros(n, K) for n in (model.data.heights.max(), structure.shared_rows)
         )
         self._scratch = structure.inference(), own, shared
         self._parts = [np.arange(s.start, s.stop) for s in short_calls(model.effort, K)]

@@ -31,7 +31,7 @@ class Workspace(NamedTuple):
 def make_workspace(model: Model) -> Workspace:
     """Allocate scratch space for the largest example."""
     structure = model.data.structure
-    heights = [model.data.lengths.max()] * 4 + [model.local_rows] * 2 + [structure.shared_rows]
+    heights = [model.data.heights.max()] * 4 + [model.local_rows] * 2 + [structure.shared_rows]
     tables = (padded_zeros(height, structure.n_labels) for height in heights)
     return Workspace(structure.inference(), make_pair(structure), *tables)
 

@@ -1,4 +1,7 @@
-"""Inference on a batch of examples, from plain score tables. An example may be empty."""
+"""Inference on a batch of examples, from plain score tables. An example may be empty.
+
+S has a row for each node. B, if the cliques have scores of their own, has one for each clique.
+"""
 
 from typing import Any
 
@@ -9,15 +12,30 @@ from ..numerics.simd import padded_copy, padded_zeros
 from .protocol import Structure, decode, decode_other, marginalise, score
 
 
-def _prepare(structure: Structure, S: np.ndarray, A: np.ndarray) -> tuple[Any, Any, Any, Any]:
-    return structure.inference(), structure.starts, padded_copy(S), padded_copy(A)
+def _prepare(
+    structure: Structure, S: np.ndarray, A: np.ndarray, B: Any
+) -> tuple[Any, Any, Any, Any]:
+    K = structure.n_labels
+    table = padded_zeros(structure.starts[-1], K)
+    table[structure.node_rows, :K] = S
+    if B is not None:
+        table[structure.clique_rows, :K] = B.reshape(-1, K)
+    return structure.inference(), structure.starts, table, padded_copy(A)
 
 
-def best(structure: Structure, S: np.ndarray, A: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best label of each token, and each example's score (-inf if none is allowed)."""
-    labels, scores = np.zeros(len(S), np.int32), np.zeros(len(structure.starts) - 1)
-    fill_best(*_prepare(structure, S, A), labels, scores)
-    return labels, scores
+def _by_row(structure: Structure, y: Any) -> np.ndarray:
+    labels = np.zeros(structure.starts[-1], np.int32)
+    labels[structure.node_rows] = y
+    return labels
+
+
+def best(
+    structure: Structure, S: np.ndarray, A: np.ndarray, B: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the best label of each node, and each example's score (-inf if none is allowed)."""
+    labels, scores = np.zeros(structure.starts[-1], np.int32), np.zeros(len(structure.lengths))
+    fill_best(*_prepare(structure, S, A, B), labels, scores)
+    return labels[structure.node_rows], scores
 
 
 @jit
@@ -30,11 +48,13 @@ def fill_best(
         out[i] = decode(work, i, S[rows], A, labels[rows])
 
 
-def marginals(structure: Structure, S: np.ndarray, A: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each token's marginals, and each example's log Z (-inf if none is allowed)."""
-    own, log_z = padded_zeros(*S.shape), np.zeros(len(structure.starts) - 1)
-    _marginals(*_prepare(structure, S, A), (own, padded_zeros(*A.shape)), log_z)
-    return np.ascontiguousarray(own[:, : S.shape[1]]), log_z
+def marginals(
+    structure: Structure, S: np.ndarray, A: np.ndarray, B: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each node's marginals, and each example's log Z (-inf if none is allowed)."""
+    own, log_z = padded_zeros(structure.starts[-1], S.shape[1]), np.zeros(len(structure.lengths))
+    _marginals(*_prepare(structure, S, A, B), (own, padded_zeros(*A.shape)), log_z)
+    return np.ascontiguousarray(own[structure.node_rows, : S.shape[1]]), log_z
 
 
 @jit
@@ -47,17 +67,21 @@ def _marginals(
             out[i] = marginalise(work, i, S[rows], A, tables[0][rows], tables[1])
 
 
-def scores(structure: Structure, S: np.ndarray, A: np.ndarray, y: np.ndarray) -> np.ndarray:
+def scores(
+    structure: Structure, S: np.ndarray, A: np.ndarray, y: np.ndarray, B: Any = None
+) -> np.ndarray:
     """Return f(y) for each example."""
-    result = np.zeros(len(structure.starts) - 1)
-    _scores(*_prepare(structure, S, A), np.array(y, np.int32), None, result)
+    result = np.zeros(len(structure.lengths))
+    _scores(*_prepare(structure, S, A, B), _by_row(structure, y), None, result)
     return result
 
 
-def margins(structure: Structure, S: np.ndarray, A: np.ndarray, y: np.ndarray) -> np.ndarray:
+def margins(
+    structure: Structure, S: np.ndarray, A: np.ndarray, y: np.ndarray, B: Any = None
+) -> np.ndarray:
     """Return the paper's margin M of eq. (3): f(y) less the best score of any other labelling."""
-    result, rival = np.full(len(structure.starts) - 1, np.inf), np.zeros(len(S), np.int32)
-    _scores(*_prepare(structure, S, A), np.array(y, np.int32), rival, result)
+    result, rival = np.full(len(structure.lengths), np.inf), _by_row(structure, 0)
+    _scores(*_prepare(structure, S, A, B), _by_row(structure, y), rival, result)
     return result
 
 

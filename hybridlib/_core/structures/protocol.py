@@ -22,17 +22,29 @@ class Problem(NamedTuple):
     """The labelled examples and the loss's settings, in the form that jitted code takes."""
 
     alpha: float
-    hamming: bool  # whether Δ counts wrong labels, or is 1 for any wrong labelling
+    decomposes: bool  # whether Δ is a sum over nodes, or is 1 for any wrong labelling
+    costs: Table  # of each true label and each given one; with no rows, 1 for any wrong label
     n_labels: int
     starts: np.ndarray
-    y: np.ndarray
+    y: np.ndarray  # for each row of the scores; -1 where that is not a node's
     sample_weight: np.ndarray
+
+
+@step
+def label_cost(problem: Problem, row: int, label: int) -> float:
+    """Return what a node's label adds to a Δ that decomposes."""
+    if len(problem.costs):
+        return problem.costs[problem.y[row], label]
+    return 0.0 if label == problem.y[row] else 1.0
 
 
 class Structure(Protocol):
     """The shapes of a batch of examples."""
 
     starts: np.ndarray  # example i has rows starts[i] to starts[i + 1] of all the scores
+    lengths: np.ndarray  # each example's number of nodes, whose rows come first
+    node_rows: Any  # an index of all the nodes' rows
+    clique_rows: Any  # and of the others
     n_labels: int
     shared_rows: int  # the height of A
     shared_uses: np.ndarray  # how many cells of A each example's labellings add up
@@ -42,8 +54,11 @@ class Structure(Protocol):
     def inference(self) -> Any:
         """Return scratch space for one thread, which also selects the steps on inference below."""
 
+    def as_graphs(self) -> Any:
+        """Return the same examples as `Graphs`, on whose junction trees ``smo`` works."""
+
     def true_q(self, problem: Problem) -> Any:
-        """Return the q that sits on the truth: a NamedTuple of arrays, with a `reserve` method."""
+        """Return the q that sits on the truth: a `Pool`, which selects the steps on q below."""
 
     def balance(
         self, problem: Problem, q: Any, X: Rows, steps: np.ndarray, table: Table, rng: Any
@@ -113,8 +128,8 @@ def list_cell(cells: np.ndarray, n: int, row: int, label: int, sign: int) -> int
 class Region(NamedTuple):
     """A connected part of where a pair differs, which can shift mass by itself."""
 
-    start: int  # its extent, in the structure's own terms; it is empty if none is left
-    stop: int
+    stop: int  # where to look for the next
+    size: int  # how many tokens or bags it has: 0 if no region is left
     n_own: int  # how many cells it has listed in the pair
     n_shared: int
 

@@ -8,7 +8,7 @@ from test_solvers import small_problem
 
 from hybridlib import HybridClassifier, HybridTagger, reference
 from hybridlib._core.structures.chain import Chains, balance
-from hybridlib._core.structures.chain.flow import END, NEXT, SOURCE, TARGET
+from hybridlib._core.structures.pool import END, NEXT, SOURCE, TARGET
 from hybridlib.selection import hybrid_path
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..graph import Graphs
 from ..protocol import Problem
 from .balance import balance_cycles
 from .flow import Flow, true_flow
@@ -12,15 +13,23 @@ class Chains:
     """See ``Structure``."""
 
     has_cycles, balance = True, staticmethod(balance_cycles)
+    node_rows, clique_rows = slice(None), slice(0)
 
     def __init__(self, starts: np.ndarray, n_labels: int) -> None:
         self.starts, self.n_labels = np.array(starts, np.int64), n_labels
-        self.shared_uses = np.maximum(np.diff(self.starts) - 1, 0)
+        self.lengths = self.starts[1:] - self.starts[:-1]
+        self.shared_uses = np.maximum(self.lengths - 1, 0)
         self.shared_rows = n_labels if self.shared_uses.any() else 0
-        self.effort = np.diff(self.starts) * self.shared_rows
+        self.effort = self.lengths * self.shared_rows
 
     def inference(self) -> Trellis:
         return make_trellis(int(self.shared_uses.max(initial=0)) + 1, self.n_labels)
+
+    def as_graphs(self) -> Graphs:
+        positions = np.arange(self.starts[-1]) - np.repeat(self.starts[:-1], self.lengths)
+        edges = positions[positions > 0, None] + [-1, 0]
+        edge_starts = np.append(0, np.cumsum(self.shared_uses))
+        return Graphs(self.starts, edge_starts, edges, self.n_labels, False)
 
     def true_q(self, problem: Problem) -> Flow:
         return true_flow(problem)

@@ -17,9 +17,10 @@ import numpy as np
 from ...numerics.jit import jit, step
 from ...numerics.tables import Rows
 from ...numerics.threads import spans
+from ..pool import END, prune
 from ..protocol import DOWN, QUANTUM, UP, Problem
 from .cycles import BEFORE, EDGE, LABEL, TOKEN, Cycles, find_cycles
-from .flow import END, Flow, prune
+from .flow import Flow
 
 _CALM = 0.05  # Rounds end when they move this share of what the first did, or at a limit.
 _FEWEST_ROUNDS, _MOST_ROUNDS = 10, 30  # The limit falls as the terms outnumber the values of X.

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numerics.jit import jit, step
+from ..pool import END, NEXT, SOURCE, TARGET
 from ..protocol import DOWN, UP, Problem
-from .flow import END, NEXT, SOURCE, TARGET, Flow, cost_of, label_of
+from .flow import Flow, cost_of, label_of
 
 # The columns of a cycle's row for one token. The first three are pairs, for UP and DOWN.
 EDGE, LABEL, BEFORE, TOKEN = 0, 2, 4, 6

@@ -2,15 +2,16 @@
 
 Each token has a linked list of the edges that arrive at it with mass; at the first token they come
 from state 0. The states are the labels. The 0/1 cost adds a state, numbered ``n_labels``, for
-"equal to the truth so far", which makes E_q Δ linear in the flow for both costs.
+"equal to the truth so far", which makes E_q Δ linear in the flow for every cost.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ...numerics.jit import jit, step
+from ...numerics.jit import step
 from ...numerics.simd import Table
+from ..pool import END, NEXT, SOURCE, TARGET, Pool, add_mass
 from ..protocol import (
     DOWN,
     UP,
@@ -19,34 +20,18 @@ from ..protocol import (
     Region,
     count_expected,
     expected_value,
+    label_cost,
     list_cell,
     move_mass,
     next_region,
     weakest,
 )
 
-SOURCE, TARGET, NEXT = 0, 1, 2
-END = -1
 _TAKEN = 2  # The row of a pair's states that lists the edges of DOWN.
 
 
-class Flow(NamedTuple):
-    """Lists of edges in a shared pool."""
-
-    heads: np.ndarray  # each token's first edge
-    links: np.ndarray  # each edge's SOURCE state, TARGET state and NEXT edge
-    mass: np.ndarray
-    spare: Table  # the first unused edge, and how many there are
-
-    def reserve(self, n_edges: int) -> "Flow":
-        """Return the same flow with room for at least ``n_edges`` more edges."""
-        (first, count), size = self.spare, len(self.mass)
-        if count >= n_edges:
-            return self
-        extra = np.zeros((max(n_edges, size // 2), 3), np.int32)
-        extra[:, NEXT] = np.append(np.arange(size + 1, size + len(extra)), first)
-        links, mass = np.vstack([self.links, extra]), np.append(self.mass, np.zeros(len(extra)))
-        return Flow(self.heads, links, mass, np.array([size, count + len(extra)]))
+class Flow(Pool):
+    """A token's entries are its edges, each from a SOURCE state to a TARGET state."""
 
 
 def true_flow(problem: Problem) -> Flow:
@@ -54,44 +39,10 @@ def true_flow(problem: Problem) -> Flow:
     n = len(problem.y) if problem.alpha < 1 else 0
     links = np.full((n, 3), END, np.int32)
     if n:
-        links[:, TARGET] = problem.y if problem.hamming else problem.n_labels
+        links[:, TARGET] = problem.y if problem.decomposes else problem.n_labels
         links[:, SOURCE] = np.roll(links[:, TARGET], 1)
         links[problem.starts[:-1], SOURCE] = 0
     return Flow(np.arange(n, dtype=np.int32), links, np.ones(n), np.array([END, 0]))
-
-
-@step
-def add_mass(flow: Flow, token: int, source: int, target: int, amount: float) -> None:
-    """Change an edge's mass, adding the edge to its list or removing it as needed."""
-    heads, links, mass, spare = flow
-    previous, edge = END, heads[token]
-    while edge != END and (links[edge, SOURCE] != source or links[edge, TARGET] != target):
-        previous, edge = edge, links[edge, NEXT]
-    if edge == END:
-        edge = spare[0]
-        spare[0], spare[1] = links[edge, NEXT], spare[1] - 1
-        links[edge, SOURCE], links[edge, TARGET], links[edge, NEXT] = source, target, heads[token]
-        heads[token] = edge
-    mass[edge] += amount
-    if mass[edge] == 0.0:
-        if previous == END:
-            heads[token] = links[edge, NEXT]
-        else:
-            links[previous, NEXT] = links[edge, NEXT]
-        links[edge, NEXT] = spare[0]
-        spare[0], spare[1] = edge, spare[1] + 1
-
-
-@jit
-def prune(flow: Flow) -> None:
-    """Remove the edges that have no mass."""
-    for token in range(len(flow.heads)):
-        edge = flow.heads[token]
-        while edge != END:
-            following = flow.links[edge, NEXT]
-            if flow.mass[edge] == 0.0:
-                add_mass(flow, token, flow.links[edge, SOURCE], flow.links[edge, TARGET], 0.0)
-            edge = following
 
 
 @step
@@ -103,8 +54,9 @@ def label_of(problem: Problem, token: int, state: int) -> int:
 @step
 def cost_of(problem: Problem, token: int, is_last: bool, state: int) -> float:
     """Return the part of Δ that a labelling pays for being in a state."""
-    pays = state != problem.y[token] if problem.hamming else is_last and state != problem.n_labels
-    return 1.0 if pays else 0.0
+    if problem.decomposes:
+        return label_cost(problem, token, state)
+    return 1.0 if is_last and state != problem.n_labels else 0.0
 
 
 @step
@@ -149,7 +101,7 @@ def _count_expected(
 def _weakest(flow: Flow, problem: Problem, _: Any, i: int, S: Table, A: Table, pair: Pair) -> float:
     """Viterbi over the edges that carry mass."""
     first, arrival, values = problem.starts[i], pair.pointers, pair.values
-    state, least, on_truth = 0, np.inf, not problem.hamming
+    state, least, on_truth = 0, np.inf, not problem.decomposes
     for t in range(len(S)):
         on_truth = on_truth and pair.labels[UP, t] == problem.y[first + t]
         pair.states[UP, t] = problem.n_labels if on_truth else pair.labels[UP, t]
@@ -175,8 +127,9 @@ def _weakest(flow: Flow, problem: Problem, _: Any, i: int, S: Table, A: Table, p
 
 
 @step
-def next_run(pair: Pair, states: np.ndarray, start: int, length: int) -> Region:
+def _next_run(pair: Pair, start: int, length: int) -> Region:
     """Return the edges of the next run of tokens whose states differ, and list its cells."""
+    states = pair.states
     while start < length and states[UP, start] == states[DOWN, start]:
         start += 1
     stop, n_own, n_shared, labels = start, 0, 0, pair.labels
@@ -188,7 +141,7 @@ def next_run(pair: Pair, states: np.ndarray, start: int, length: int) -> Region:
             if stop:
                 n_shared = list_cell(pair.shared, n_shared, labels[side, stop - 1], k, sign)
         stop += 1
-    return Region(start, stop, n_own, n_shared)
+    return Region(stop, stop - start, n_own, n_shared)
 
 
 @next_region.register(Flow)
@@ -196,8 +149,8 @@ def _next_region(
     flow: Flow, problem: Problem, _: Any, i: int, pair: Pair, start: int
 ) -> tuple[Region, float, float]:
     first, T = problem.starts[i], problem.starts[i + 1] - problem.starts[i]
-    run, cost, room = next_run(pair, pair.states, start, T), 0.0, 1.0
-    for t in range(run.start, run.stop):
+    run, cost, room = _next_run(pair, start, T), 0.0, 1.0
+    for t in range(run.stop - run.size, run.stop):
         cost += cost_of(problem, first + t, t == T - 1, pair.states[UP, t])
         cost -= cost_of(problem, first + t, t == T - 1, pair.states[DOWN, t])
         room = min(room, flow.mass[pair.states[_TAKEN, t]])
@@ -208,7 +161,7 @@ def _next_region(
 def _move_mass(
     flow: Flow, problem: Problem, _: Any, i: int, pair: Pair, run: Region, mass: float
 ) -> None:
-    for t in range(run.start, run.stop):
+    for t in range(run.stop - run.size, run.stop):
         for side, amount in ((DOWN, -mass), (UP, mass)):
             source = pair.states[side, t - 1] if t else 0
             add_mass(flow, problem.starts[i] + t, source, pair.states[side, t], amount)

@@ -8,6 +8,7 @@ from ...numerics.jit import step
 from ...numerics.memory import require_memory
 from ...numerics.simd import (
     LANES,
+    LOWEST,
     Table,
     exp,
     keep,
@@ -19,13 +20,12 @@ from ...numerics.simd import (
     store,
     total,
 )
-from ...numerics.tables import add, clear
+from ...numerics.tables import add, clear, row_maximum
 from ..protocol import count, decode, decode_other, log_partition, marginalise, score
 
 # Scaled messages drop terms below e⁻⁷⁰⁰ of the largest. Transitions that spread over R can raise
 # such a term by e²ᴿ at most, so up to this spread the loss stays far below rounding.
 _SAFE_SPREAD = 250.0
-_LOWEST = -1e308
 
 
 class Trellis(NamedTuple):
@@ -51,20 +51,11 @@ def make_trellis(length: int, n_labels: int) -> Trellis:
 
 
 @step
-def row_maximum(table: Table, t: int, n_labels: int) -> float:
-    """Return the largest entry of a row, padding aside."""
-    peak = splat(-np.inf)
-    for k in range(0, n_labels, LANES):
-        peak = maximum(peak, keep(load(table, t, k), n_labels - k, -np.inf))
-    return largest(peak)
-
-
-@step
 def _lower_row(table: Table, t: int, n_labels: int) -> float:
     """Subtract a row's maximum from it, and return that maximum."""
     peak = row_maximum(table, t, n_labels)
     for k in range(0, n_labels, LANES):
-        store(table, t, k, load(table, t, k) - max(peak, _LOWEST))
+        store(table, t, k, load(table, t, k) - max(peak, LOWEST))
     return peak
 
 
@@ -118,7 +109,7 @@ def forward_logs(S: Table, A: Table, work: Trellis) -> float:
         for k in range(0, K, LANES):
             peak, arriving = splat(0.0), splat(1.0)
             if t:
-                peak, arriving = splat(_LOWEST), splat(0.0)
+                peak, arriving = splat(LOWEST), splat(0.0)
                 for j in range(K):
                     peak = maximum(peak, forward[t - 1, j] + load(A, j, k))
                 for j in range(K):
