@@ -2,7 +2,6 @@ real_data: true
 sizes: [100, 500, 1000, 3000]
 repeats: [5, 3, 2, 1]
 alphas: [0.0, 0.25, 0.5, 0.75, 1.0]
-lams: [1.0, 0.1, 0.01, 0.001]
-n_jobs: 2
-search_tol: 0.01
+lams: [1.0, 0.01]
 tol: 0.001
+n_jobs: 2
