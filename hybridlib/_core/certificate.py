@@ -14,13 +14,15 @@ import numpy as np
 
 from .dual_point import Dual
 from .loss import hybrid_loss
-from .models.protocol import Model
+from .models.protocol import Model, shared_of
+from .numerics.coupling import read_scores
 from .numerics.jit import jit
 from .numerics.simd import Table, padded_zeros
-from .numerics.tables import Rows, dot, gather
-from .numerics.threads import THREADS, in_parallel, short_calls
+from .numerics.tables import dot
+from .numerics.threads import in_parallel, short_calls
 from .penalty import Penalty
 from .structures.protocol import Problem, expected_value, score
+from .structures.shared import dot_counts
 
 
 class Bounds(NamedTuple):
@@ -60,7 +62,7 @@ class Gauge:
     def __init__(self, model: Model, problem: Problem) -> None:
         self._model, self._problem = model, problem
         T, K = model.data.heights.max(), problem.n_labels
-        threads = THREADS if len(list(short_calls(model.effort, K))) > 1 else 1
+        threads = model.threads if len(list(short_calls(model.effort, K))) > 1 else 1
         # Starting a thread takes time, so these calls cover more examples than a sweep's do.
         self._groups = [_share(s, model.effort, threads) for s in short_calls(model.effort / 8, K)]
         self._scratch = [
@@ -71,8 +73,8 @@ class Gauge:
     def measure(self, dual: Dual, w: Table) -> np.ndarray:
         """Return two rows: cᵢ lossᵢ and gapᵢ."""
         out = np.zeros((2, len(self._problem.sample_weight)))
-        A = w[len(w) - self._model.data.structure.shared_rows :]
-        shared = (self._problem, dual, self._model.read, w, A, out)
+        A = shared_of(self._model, w)
+        shared = (self._problem, dual, self._model.coupling, w, A, out)
         for group in self._groups:
             in_parallel(_measure, [(*shared, *part) for part in zip(group, self._scratch)])
         return out
@@ -89,7 +91,7 @@ def _share(span: slice, effort: np.ndarray, n: int) -> list[np.ndarray]:
 def _measure(
     problem: Problem,
     dual: Dual,
-    read: Rows,
+    coupling: Any,
     w: Table,
     A: Table,
     out: np.ndarray,
@@ -100,11 +102,12 @@ def _measure(
     for i in examples:
         first, stop, c = problem.starts[i], problem.starts[i + 1], problem.sample_weight[i]
         S, spare = tables[: stop - first], tables[stop - first :]
-        gather(read, first, w, S)
+        read_scores(coupling, first, w, 0.0, S)
         loss = hybrid_loss(problem, inference, i, S, A, spare, rival)
         bound = -score(inference, i, S, A, problem.y[first:stop])
         if alpha > 0:
-            bound += alpha * (dot(S, p.own[first:stop]) + dot(A, p.shared[i]) + p.entropy[i])
+            expected = dot(S, p.own[first:stop]) + dot_counts(problem.free, A, p.shared[i])
+            bound += alpha * (expected + p.entropy[i])
         if alpha < 1:
             bound += (1 - alpha) * expected_value(q, problem, inference, i, S, A)
         out[0, i], out[1, i] = c * loss, c * (loss - bound)

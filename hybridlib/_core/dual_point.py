@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .numerics.jit import jit
-from .numerics.simd import Table, padded, padded_zeros
+from .numerics.simd import Table, padded_zeros
 from .numerics.tables import add
 from .structures.protocol import Problem, Structure, count, count_expected
+from .structures.shared import add_counts, take_counts
 
 
 class Marginals(NamedTuple):
     """All that D needs of p: the slides' marginal variables μ, and the entropy."""
 
     own: Table  # how often each cell of S is used on average
-    shared: np.ndarray  # the same for A, with a table for each example
+    shared: np.ndarray  # the same for A: each example's counts
     entropy: np.ndarray  # at most H(p), so that D stays a lower bound
 
 
@@ -35,17 +36,19 @@ def true_dual(structure: Structure, problem: Problem) -> Dual:
     """Return the point where p and q sit on the truth, so that w and D are 0."""
     K, height = problem.n_labels, structure.shared_rows
     n, rows = (len(problem.sample_weight), len(problem.y)) if problem.alpha > 0 else (0, 0)
-    shared = padded_zeros(n * height, K).reshape(n, height, padded(K))
+    shape = problem.free.counts_shape(height, K)
+    shared = padded_zeros(n * shape[0], shape[1]).reshape(n, *shape)
     p = Marginals(padded_zeros(rows, K), shared, np.zeros(n))
-    _place_on_truth(problem, structure.inference(), p)
+    _place_on_truth(problem, structure.inference(), p, padded_zeros(height, K))
     return Dual(p, structure.true_q(problem))
 
 
 @jit
-def _place_on_truth(problem: Problem, inference: Any, p: Marginals) -> None:
+def _place_on_truth(problem: Problem, inference: Any, p: Marginals, shared: Table) -> None:
     for i in range(len(p.entropy)):
         rows = slice(problem.starts[i], problem.starts[i + 1])
-        count(inference, i, problem.y[rows], 1.0, p.own[rows], p.shared[i])
+        count(inference, i, problem.y[rows], 1.0, p.own[rows], shared)
+        take_counts(problem.free, shared, p.shared[i])
 
 
 def residual(structure: Structure, problem: Problem, dual: Dual) -> tuple[np.ndarray, np.ndarray]:
@@ -65,6 +68,6 @@ def _add_residual(problem: Problem, inference: Any, dual: Dual, own: Table, shar
         count(inference, i, problem.y[rows], c, own[rows], shared)
         if alpha > 0:
             add(own[rows], -c * alpha, dual.p.own[rows])
-            add(shared, -c * alpha, dual.p.shared[i])
+            add_counts(problem.free, shared, -c * alpha, dual.p.shared[i])
         if alpha < 1:
             count_expected(dual.q, problem, inference, i, -c * (1 - alpha), own[rows], shared)

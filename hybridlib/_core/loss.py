@@ -29,6 +29,7 @@ class Loss(NamedTuple):
             name != "zero_one" or len(data.y) == len(data.lengths),  # On one node it is Hamming's.
             padded_copy(costs),
             int(data.structure.n_labels),
+            data.structure.free,
             data.structure.starts,
             y,
             np.array(data.sample_weight, np.float64),

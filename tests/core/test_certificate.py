@@ -132,9 +132,8 @@ def test_d_above_p_is_neither_a_gap_nor_convergence():
 def test_two_threads_give_the_same_fit_as_one(kernel, monkeypatch):
     def fit(threads):
         for module in (certificate, kernel_model):
-            monkeypatch.setattr(module, "THREADS", threads)
             monkeypatch.setattr(module, "in_parallel", counted)
-        return HybridTagger(kernel=kernel, tol=0.05).fit(data.X, data.y)
+        return HybridTagger(kernel=kernel, tol=0.05, n_jobs=threads).fit(data.X, data.y)
 
     def counted(function, calls, in_parallel=certificate.in_parallel):
         widths.add(len(calls))

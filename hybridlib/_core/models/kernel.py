@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..numerics.coupling import Coupling
 from ..numerics.jit import jit
-from ..numerics.simd import LANES, Table, load, padded_zeros, splat, store
+from ..numerics.simd import LANES, Table, load, padded, padded_zeros, splat, store
 from ..numerics.tables import Rows, add, make_rows, scaled_dot, sum_of_lengths
-from ..numerics.threads import THREADS, in_parallel, spans
+from ..numerics.threads import in_parallel, spans
 from ..structures.protocol import Problem
 from ..training import TrainingSet
 from .gram import NOT_A_KERNEL, RowCache
 from .kernel_functions import Kernel
-from .protocol import ALIKE, ROUNDING, Batch, Coupling, Weights, zero_table
+from .protocol import ALIKE, ROUNDING, Batch, Weights, zero_table
 
 _TOKENS_PER_REPEAT = 128  # A larger group is worth more sweeps.
 _TILE = 256  # rows of scores that stay in the first-level cache
@@ -42,13 +43,20 @@ class KernelModel:
     balances = False  # A cycle's shift would need whole rows of the Gram matrix.
 
     def __init__(
-        self, data: TrainingSet, kernels: list[Kernel], fit_intercept: bool, cache_size: float
+        self,
+        data: TrainingSet,
+        kernels: list[Kernel],
+        fit_intercept: bool,
+        cache_size: float,
+        threads: int = 1,
     ) -> None:
         n, self._heights, c = data.heights.sum(), data.heights, data.sample_weight
         self.data, self._constant, self._parts = data, float(fit_intercept), data.parts()
         self.local_rows, self.n_bytes = int(self._heights.max()), 0.0
         self._scores, self._coef, self._shared = slice(n), slice(n, 2 * n), slice(2 * n, None)
         self.read = make_rows(np.arange(n + 1), np.arange(n), np.ones(n))
+        self.coupling, self.threads = Coupling(self.read, self.read), threads
+        self.columns = padded(data.structure.n_labels)
         self.effort = self._heights + data.structure.effort
         self._blocks: list[_Block] = []
         self._block, self._item = np.zeros((2, n), np.int64)  # of each row of scores
@@ -78,7 +86,7 @@ class KernelModel:
         used = np.flatnonzero(coef.any(axis=1))
         for (cache, targets), own in self._by_block(rows[used]):
             for span, places in cache.fetch(self._item[rows[used[own]]]):
-                threads = THREADS if len(places) * len(targets) > 3e5 else 1
+                threads = self.threads if len(places) * len(targets) > 3e5 else 1
                 ends, part = (
                     np.linspace(0, len(targets), 1 + threads, dtype=int),
                     coef[used[own[span]]],
@@ -137,7 +145,7 @@ class KernelModel:
             :, : self.data.structure.n_labels
         ]
 
-    def set_steps(self, steps: np.ndarray) -> None:
+    def set_steps(self, steps: np.ndarray, l1: float) -> None:
         self._step = steps[0]
 
     def batches(self, order: np.ndarray, table: Table, repeats: int) -> Iterator[Batch]:
@@ -151,10 +159,9 @@ class KernelModel:
             local = padded_zeros(2 * n, self.data.structure.n_labels)
             local[:n] = table[tokens]
             couplings = self._couplings(tokens, rows.repeat(lengths), lengths.repeat(lengths))
+            A = table[self._shared]
             for _ in range(repeats):
-                yield Batch(
-                    group, rows, lengths, *couplings, local, table[self._shared], self._step
-                )
+                yield Batch(group, rows, lengths, *couplings, local, A, A, self._step, 0.0)
             table[self._coef][tokens] += local[n:]
             self._add_scores(local[n:], tokens, table[self._scores])
 

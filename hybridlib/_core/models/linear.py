@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..numerics.coupling import Coupling
 from ..numerics.jit import jit
 from ..numerics.memory import require_memory
-from ..numerics.simd import Table, padded_copy
+from ..numerics.simd import Table, padded, padded_copy
 from ..numerics.tables import Rows, make_rows, multiply, scaled_dot, sum_of_lengths
 from ..structures.protocol import Problem
 from ..training import Part, TrainingSet
-from .protocol import ALIKE, ROUNDING, Batch, Coupling, Weights, zero_table
+from .protocol import ALIKE, ROUNDING, Batch, Weights, shared_of, zero_table
 from .rotation import Features
 
 
@@ -25,16 +26,21 @@ class LinearModel:
 
     rounds = 6
 
-    def __init__(self, data: TrainingSet, fit_intercept: bool) -> None:
-        structure, c, heights = data.structure, data.sample_weight, data.heights
-        parts, d = data.parts(), sum(X.shape[1] for X in data.inputs)
-        self.n_bytes = sum(8.0 * X.shape[1] * rows.shape[1] for X, rows, _ in parts)
-        self.n_bytes *= structure.n_labels  # the fitted weights
-        require_memory(
-            self.n_bytes, f"The weights of {d} features", "Use fewer features or labels."
+    def __init__(
+        self, data: TrainingSet, fit_intercept: bool, *, rotate: Any = True, threads: int = 1
+    ) -> None:
+        structure, c, heights, parts = (
+            data.structure,
+            data.sample_weight,
+            data.heights,
+            data.parts(),
         )
-        self.data, self.balances = data, structure.has_cycles
-        self._features = [Features(part.X, c[part.examples], fit_intercept) for part in parts]
+        d = sum(X.shape[1] for X in data.inputs)
+        require_memory(100.0 * d, f"The weights of {d} features", "Use fewer features.")
+        self.data, self.threads, self.balances = data, threads, structure.has_cycles
+        self._features = [
+            Features(X, c[examples], fit_intercept, rotate) for X, _, examples in parts
+        ]
         self._heights = [part.rows.shape[1] for part in parts]
         widths = [f.width * height for f, height in zip(self._features, self._heights)]
         self._ends, self._width = np.cumsum(widths), sum(widths)
@@ -42,7 +48,7 @@ class LinearModel:
         self._sizes = np.diff(self.read.starts[structure.starts])
         self.effort = self._sizes + structure.effort
         self.local_rows = int((heights + np.minimum(self._sizes // 2, self._width)).max())
-        self.n_bytes += 45.0 * len(self.read.values)  # X, and its three forms here
+        self.n_bytes = 45.0 * len(self.read.values)  # X, and its three forms here
 
         columns = np.zeros((self._width + structure.shared_rows, 5))
         _measure_columns(self.read, structure.starts, np.array(c), columns)
@@ -60,8 +66,21 @@ class LinearModel:
             np.zeros(heights.sum() + 1), np.empty(size, np.int32), np.empty(size)
         )
         self._local_rows = np.zeros(len(heights), np.int64)
-        self._write = self.read._replace(values=np.empty(len(self.read.values)))
-        self._steps = np.array(np.nan)  # none so far
+        self._steps, self._l1 = np.array(np.nan), 0.0  # none so far
+        self.coupling = self._lay_out()
+
+    def _lay_out(self) -> Any:
+        """Return the coupling to a table with a row for each feature."""
+        self.columns = padded(K := self.data.structure.n_labels)
+        self.n_bytes += (
+            8.0 * K * sum(X.shape[1] * h for X, h in zip(self.data.inputs, self._heights))
+        )
+        return Coupling(self.read, self.read._replace(values=np.empty(len(self.read.values))))
+
+    def _write_with(self, steps: np.ndarray) -> np.ndarray:
+        """Give the coupling these steps, and return each feature's."""
+        _scale(self.read, steps, self.coupling.write.values)
+        return steps
 
     def to_table(self, weights: Weights) -> np.ndarray:
         K = self.data.structure.n_labels
@@ -99,29 +118,32 @@ class LinearModel:
     def gradient(self, table: Table, lam: float) -> np.ndarray:
         return table[:, : self.data.structure.n_labels] / self._units(lam)
 
-    def set_steps(self, steps: np.ndarray) -> None:
+    def set_steps(self, steps: np.ndarray, l1: float) -> None:
+        self._l1 = l1
         if np.array_equal(steps, self._steps):  # On a grid, most fits keep the steps.
             return
         self._steps, starts = steps.copy(), self.data.structure.starts
         scratch = np.full(self._width, -1), np.empty(self._sizes.max(), np.int64)
-        _couple(
-            self.read, starts, steps, *scratch, self._write.values, self._local, self._local_rows
-        )
+        _couple(self.read, starts, self._write_with(steps), *scratch, self._local, self._local_rows)
 
     def batches(self, order: np.ndarray, table: Table, repeats: int) -> Iterator[Batch]:
+        v = shared_of(self, table)
+        step = self._steps[-1] if len(v) else 0.0
         yield Batch(
             examples=order,
             rows=self.data.structure.starts[order],
             local_rows=self._local_rows[order],
-            to_table=Coupling(self.read, self._write),
+            to_table=self.coupling,
             to_local=Coupling(self._local, self._local),
             table=table,
-            shared=table[self._width :],
-            shared_step=self._steps[-1] if len(table) > self._width else 0.0,
+            shared=v - v.clip(-self._l1 * step, self._l1 * step) if self._l1 else v,
+            shared_v=v,
+            shared_step=step,
+            l1=self._l1,
         )
 
     def balance(self, problem: Problem, q: Any, table: Table, rng: Any) -> None:
-        self.data.structure.balance(problem, q, self.read, self._steps, table, rng)
+        self.data.structure.balance(problem, q, self.coupling, self._steps, self._l1, table, rng)
 
 
 def _interleave(features: list[Features], parts: list[Part]) -> Rows:
@@ -158,17 +180,22 @@ def _measure_columns(read: Rows, starts: np.ndarray, c: np.ndarray, out: np.ndar
 
 
 @jit
+def _scale(read: Rows, steps: np.ndarray, out: np.ndarray) -> None:
+    for j in range(len(out)):
+        out[j] = read.values[j] * steps[read.columns[j]]
+
+
+@jit
 def _couple(
     read: Rows,
     starts: np.ndarray,
     steps: np.ndarray,
     first_use: np.ndarray,
     row_of: np.ndarray,
-    write: np.ndarray,
     local: Rows,
     heights: np.ndarray,
 ) -> None:
-    """Fill the values that tokens write, x·step, and give each example its local table.
+    """Give each example its local table.
 
     A feature that an example repeats gets a row. Those that a token has to itself share one.
     """
@@ -188,7 +215,6 @@ def _couple(
             own = 0.0
             for j in range(read.starts[token], read.starts[token + 1]):
                 x, step = read.values[j], steps[read.columns[j]]
-                write[j] = x * step
                 if row_of[j - base] < 0:
                     own += x * x * step
                 else:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ..numerics.coupling import Coupling
 from ..numerics.memory import require_memory
 from ..numerics.simd import Table, padded, padded_zeros
-from ..numerics.tables import Rows
 from ..structures.protocol import Problem
 from ..training import TrainingSet
 
@@ -27,39 +27,31 @@ class Weights(NamedTuple):
     shared: np.ndarray  # A
 
 
-class Coupling(NamedTuple):
-    """How tokens reach a table V: scores are ``read @ V``, and an update adds ``write.T @ δ``.
-
-    A linear model's table is its weights, which tokens read through their features. A kernel
-    model's table is the scores themselves: a token reads its own row, and writes to every row in
-    proportion to the kernel.
-    """
-
-    read: Rows
-    write: Rows
-
-
 class Batch(NamedTuple):
     """Examples to visit, and the part of a model that they touch."""
 
     examples: np.ndarray
     rows: np.ndarray  # each example's first row in the two couplings
     local_rows: np.ndarray  # the height of each example's local table; see ``visit``
-    to_table: Coupling
+    to_table: Any  # a Coupling or a PairCoupling
     to_local: Coupling
     table: Table
-    shared: Table
-    shared_step: float  # what a unit of residual adds to a cell of A
+    shared: Table  # A
+    shared_v: Table  # its part of the table: the same array, unless there is an L1 penalty
+    shared_step: float  # what a unit of residual adds to a cell of that
+    l1: float
 
 
 class Model(Protocol):
     """A training set, prepared once for any number of solves.
 
-    A point w is a padded *table* that depends linearly on w. Its last rows are A.
+    A point w is a padded *table* that depends linearly on w. It ends with A.
     """
 
     data: TrainingSet
-    read: Rows  # the tokens' scores are read @ table
+    threads: int
+    columns: int  # of a table
+    coupling: Any  # through which all the scores are read from a table
     metric: np.ndarray  # for each row of a table, the scale of proximal steps along it
     curvature: np.ndarray  # for each row, its part of Σ cᵢ ‖x‖² over the tokens; see ALIKE
     effort: np.ndarray  # for each example, the rows that a visit works through
@@ -92,7 +84,7 @@ class Model(Protocol):
     def gradient(self, table: Table, lam: float) -> np.ndarray:
         """Return the gradient in the free variables, from the table of the gradient in w."""
 
-    def set_steps(self, steps: np.ndarray) -> None:
+    def set_steps(self, steps: np.ndarray, l1: float) -> None:
         """Set, for each row of a table, the factor between a residual and its update."""
 
     def batches(self, order: np.ndarray, table: Table, repeats: int) -> Iterator[Batch]:
@@ -107,18 +99,27 @@ class Model(Protocol):
 
 def zero_table(model: Model) -> np.ndarray:
     """Return the table of w = 0."""
-    return padded_zeros(len(model.metric), model.data.structure.n_labels)
+    return padded_zeros(len(model.metric), model.columns)
+
+
+def shared_of(model: Model, table: Table) -> Table:
+    """Return the part of a table that is A."""
+    height, width = model.data.structure.shared_rows, padded(model.data.structure.n_labels)
+    return table.reshape(-1)[table.size - height * width :].reshape(height, width)
 
 
 def require_tables(model: Model, tables: int, duals: int) -> None:
     """Refuse a fit whose peak, with this many copies of the weights and of p, would not fit."""
-    data, K, height = model.data, model.data.structure.n_labels, model.data.structure.shared_rows
-    marginals = data.heights.sum() + len(data.lengths) * height
-    scratch = data.heights.sum() + 20 * data.heights.max() + 8 * height
+    data, structure = model.data, model.data.structure
+    K, height = structure.n_labels, structure.shared_rows
+    own, counts = padded(K) * data.heights.sum(), np.prod(structure.free.counts_shape(height, K))
+    scratch = padded(K) * (20 * data.heights.max() + 8 * height) + own
+    weights = len(model.metric) * model.columns
     require_memory(
         model.n_bytes
-        + 8.0 * padded(K) * (tables * len(model.metric) + duals * marginals + scratch),
+        + 8.0 * (tables * weights + duals * (own + len(data.lengths) * counts) + scratch),
         f"Fitting {len(data.y)} tokens with {data.X.shape[1]} features and {K} labels",
-        "Use fewer labels, examples or features (see min_freq), a smaller cache_size with a "
-        'kernel, or a larger lam with solver="auto".',
+        'For a linear tagger or classifier, set pairs="seen". Or use fewer labels, examples or '
+        "features (see min_freq), a smaller cache_size with a kernel, or a larger lam with "
+        'solver="auto".',
     )

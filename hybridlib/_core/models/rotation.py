@@ -9,6 +9,7 @@ from ..numerics.jit import jit
 from ..numerics.tables import Rows, make_rows
 
 _FULL = 1 / 3  # A column this full takes at most twice the memory when it is stored dense.
+_LARGE = 100
 
 
 class Features:
@@ -18,46 +19,49 @@ class Features:
     correlations. The other columns stay sparse, and empty ones are left out.
     """
 
-    def __init__(self, X: Any, token_weight: np.ndarray, fit_intercept: bool) -> None:
-        self._full, self._rest = _sort_columns(X)
-        self._fit_intercept = fit_intercept
-        block = X[:, self._full]
+    def __init__(self, X: Any, token_weight: np.ndarray, fit_intercept: bool, rotate: Any) -> None:
+        """``rotate`` says which columns may be rotated: a flag, or one for each."""
+        (full, self.rest), d = _sort_columns(X, rotate), X.shape[1]
+        block = X[:, full]
         block = block.toarray() if sparse.issparse(block) else block
         block = np.column_stack([block, np.ones((X.shape[0], int(fit_intercept)))])
-        self._rotation = _principal_axes(block * np.sqrt(token_weight)[:, None])
-        rest = sparse.csr_array(X if self._rest.all() else X[:, self._rest])
-        self.rows = _side_by_side(block @ self._rotation, rest)
-        self.width = self._rotation.shape[1] + rest.shape[1]
+        rotation = _principal_axes(block * np.sqrt(token_weight)[:, None])
+        self.rows = _side_by_side(block @ rotation, X, self.rest)
         # Σ cᵢ |x| over all the terms that went into each rotated column, cancelled or not.
-        self.rotated_sizes = token_weight @ np.abs(block) @ np.abs(self._rotation)
+        self.rotated_sizes = token_weight @ np.abs(block) @ np.abs(rotation)
 
-    def rotate(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-        """Return the weights of the rotated features."""
-        block = np.vstack([coef[self._full], intercept[None][: int(self._fit_intercept)]])
-        return np.vstack([self._rotation.T @ block, coef[self._rest]])
+        choose = sparse.eye_array(d + 1, format="csc")  # The last row is the intercept's.
+        mixed = choose[:, np.append(full, fit_intercept)] @ sparse.csc_array(rotation)
+        self._basis = sparse.hstack([mixed, choose[:, np.append(self.rest, False)]], "csc")
+        self.width = self._basis.shape[1]
 
-    def restore(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def rotate(self, coef: Any, intercept: np.ndarray) -> Any:
+        """Return the weights of the rotated features, sparse if ``coef`` is."""
+        stack = sparse.vstack if sparse.issparse(coef) else np.vstack
+        return self._basis.T @ stack([coef, intercept[None]])
+
+    def restore(self, weights: Any) -> tuple[Any, np.ndarray]:
         """Return the weights of the original features, and the intercept."""
-        width, K = self._rotation.shape[1], weights.shape[1]
-        block, coef = self._rotation @ weights[:width], np.zeros((len(self._full), K))
-        coef[self._full], coef[self._rest] = block[: self._full.sum()], weights[width:]
-        return coef, block[-1].copy() if self._fit_intercept else np.zeros(K)
+        coef = self._basis.tocsr() @ weights
+        return coef[:-1], np.ones(1) @ coef[-1:]
 
 
-def _sort_columns(X: Any) -> tuple[np.ndarray, np.ndarray]:
+def _sort_columns(X: Any, rotate: Any) -> tuple[np.ndarray, np.ndarray]:
     """Mark the columns to rotate, and the others in use.
 
     The first are the full ones and a few large-valued ones, unless rotating would take long.
     """
     n, d = X.shape
     if sparse.issparse(X):
-        counts = np.bincount(X.indices, minlength=d)
-        large = np.bincount(X.indices[np.abs(X.data) > 100], minlength=d)
+        counts, large = np.zeros((2, d), np.int64)
+        np.add.at(counts, X.indices, 1)
+        np.add.at(large, X.indices[(X.data > _LARGE) | (X.data < -_LARGE)], 1)
     else:
-        counts, large = (X != 0).sum(axis=0), (np.abs(X) > 100).sum(axis=0)
+        counts, large = (X != 0).sum(axis=0), (np.abs(X) > _LARGE).sum(axis=0)
     chosen = counts >= _FULL * n
     extra = np.flatnonzero(~chosen & (large >= n / 100))
     chosen[extra] = len(extra) <= 16
+    chosen &= rotate
     width = int(chosen.sum())
     chosen &= width <= 1536 if width < n else n * n * width <= 1e9
     return chosen, ~chosen & (counts > 0)
@@ -71,24 +75,27 @@ def _principal_axes(block: np.ndarray) -> np.ndarray:
     return np.linalg.eigh(block.T @ block)[1]
 
 
-def _side_by_side(block: np.ndarray, rest: Any) -> Rows:
-    right = make_rows(rest.indptr, rest.indices, rest.data)
-    if not block.shape[1]:
+def _side_by_side(block: np.ndarray, X: Any, rest: np.ndarray) -> Rows:
+    """Return the rows of a dense block, followed by some columns of X."""
+    if not sparse.issparse(X):
+        X, rest = sparse.csr_array(X[:, rest]), rest[rest]
+    right = make_rows(X.indptr, X.indices, X.data)
+    if not block.shape[1] and rest.all():
         return right
-    size = block.size + rest.nnz
-    starts = right.starts + np.arange(len(block) + 1) * block.shape[1]
-    rows = make_rows(starts, np.empty(size, np.int32), np.empty(size))
-    _fill_side_by_side(block, right, rows)
-    return rows
+    size, places = block.size + X.nnz, np.where(rest, block.shape[1] + np.cumsum(rest) - 1, -1)
+    rows = make_rows(np.zeros(len(block) + 1), np.empty(size, np.int32), np.empty(size))
+    _fill_side_by_side(block, right, places, rows)
+    return Rows(rows.starts, rows.columns[: rows.starts[-1]], rows.values[: rows.starts[-1]])
 
 
 @jit
-def _fill_side_by_side(block: np.ndarray, right: Rows, out: Rows) -> None:
-    width = block.shape[1]
+def _fill_side_by_side(block: np.ndarray, right: Rows, places: np.ndarray, out: Rows) -> None:
+    at = 0
     for t in range(len(block)):
-        at = out.starts[t]
-        for j in range(width):
-            out.columns[at + j], out.values[at + j] = j, block[t, j]
+        for j in range(block.shape[1]):
+            out.columns[at], out.values[at], at = j, block[t, j], at + 1
         for j in range(right.starts[t], right.starts[t + 1]):
-            to = j + (t + 1) * width
-            out.columns[to], out.values[to] = right.columns[j] + width, right.values[j]
+            if places[right.columns[j]] >= 0 and right.values[j]:
+                out.columns[at], out.values[at] = places[right.columns[j]], right.values[j]
+                at += 1
+        out.starts[t + 1] = at

@@ -75,10 +75,11 @@ def step(function: F) -> F:
 def generic(declaration: Callable[..., Any]) -> Any:
     """Declare a step whose first argument, a NamedTuple, chooses the implementation.
 
-    As with ``functools.singledispatch``, ``@declaration.register(Kind)`` adds one.
+    As with ``functools.singledispatch``, ``@declaration.register(Kind)`` adds one, which serves
+    the subclasses of Kind too.
     """
     cases: dict[type, Callable[..., Any]] = {}
     choose = overload(declaration, jit_options=_INLINED, strict=False)
-    choose(lambda *arguments: cases[arguments[0].instance_class])
+    choose(lambda *given: next(cases[k] for k in given[0].instance_class.__mro__ if k in cases))
     vars(declaration)["register"] = lambda kind: lambda case: cases.setdefault(kind, case)
     return declaration

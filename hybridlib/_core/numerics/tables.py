@@ -1,6 +1,6 @@
 """Arithmetic on padded tables, and the sparse rows that connect tokens to them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,6 +103,20 @@ def row_maximum(table: Table, t: int, n_labels: int) -> float:
     for k in range(0, n_labels, LANES):
         peak = maximum(peak, keep(load(table, t, k), n_labels - k, -np.inf))
     return largest(peak)
+
+
+@step
+def shrunk(vector: Any, cut: float) -> Any:
+    """Return sign(v)·max(|v| - cut, 0), the soft threshold."""
+    return maximum(vector - cut, 0.0) - maximum(-cut - vector, 0.0)
+
+
+@jit
+def shrink_rows(table: Table, cuts: np.ndarray, out: Table) -> None:
+    """Fill another table with the soft threshold of this one, with a cut for each row."""
+    for t in range(len(table)):
+        for k in range(0, table.shape[1], LANES):
+            store(out, t, k, shrunk(load(table, t, k), cuts[t]))
 
 
 @jit

@@ -1,14 +1,10 @@
-"""Cutting work into short calls, and a second thread for work whose order does not matter."""
+"""Cutting work into short calls, and more threads for work whose order does not matter."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-
-# joblib sets this variable in its workers, when they already fill the machine.
-THREADS = 1 if os.environ.get("OMP_NUM_THREADS") == "1" else min(2, os.cpu_count() or 1)
 
 
 def in_parallel(function: Callable[..., None], calls: Sequence[tuple[Any, ...]]) -> None:

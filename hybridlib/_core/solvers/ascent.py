@@ -31,6 +31,7 @@ def ascend(
     damping = Damping(model, alpha, penalty.lam)
     # Proximal steps keep four more tables, and their audit and the pure hinge make some for a time.
     tables = 2 + 8 * damping.needed + (6 - 3 * damping.needed) * (alpha == 0)
+    tables += 2 * (penalty.l1 > 0)
     require_tables(model, tables, (2 if start else 1) * (alpha > 0))
     method, dual = _restore(solver.on_truth(structure, problem), model, problem, start)
     table = model.expand(*residual(structure, problem, dual)) if start else zero_table(model)
@@ -55,10 +56,10 @@ def ascend(
                 sweep(method, problem, dual, batch, span.start, span.stop, work, rounds)
         if alpha < 1 and model.balances:
             model.balance(problem, dual.q, iterate.table, rng)
-        losses, gaps = gauge.measure(dual, iterate.table)
+        losses, gaps = gauge.measure(dual, iterate.update_weights())
         iterate.account(losses.sum(), gaps.sum())
         if alpha == 0 and (factor := _stretch(iterate, losses, problem.sample_weight)) > 1:
-            stretched = factor * iterate.table
+            stretched = factor * iterate.weights
             iterate.offer(stretched, *gauge.measure(dual, stretched).sum(axis=1))
         if iterate.may_drift and monitor.would_stop(iterate.bounds):
             iterate.audit(model.expand(*residual(structure, problem, dual)), gauge, dual)

@@ -13,6 +13,7 @@ from ..models.protocol import Batch
 from ..numerics.simd import Table, padded_zeros
 from ..numerics.tables import add, clear, dot, gather, scatter
 from ..structures.protocol import Problem, Structure, marginalise
+from ..structures.shared import add_counts, dot_counts
 from .sweep import improve_p
 from .visit import Visit, Workspace
 
@@ -25,7 +26,9 @@ class Block(NamedTuple):
     @classmethod
     def on_truth(cls, structure: Structure, problem: Problem) -> "Block":
         """Return the solver's own arrays, for a p that sits on the truth."""
-        return cls(padded_zeros(structure.shared_rows, problem.n_labels))
+        return cls(
+            padded_zeros(*problem.free.counts_shape(structure.shared_rows, problem.n_labels))
+        )
 
     @property
     def rounds(self) -> int:
@@ -52,10 +55,10 @@ def _mix_with_model(
     S, own, shared = work.initial[:T], work.spare[:T], method.shared
     old_own, old_shared = p.own[visit.first : visit.first + T], p.shared[i]
     log_z = marginalise(work.inference, i, S, A, own, shared)
-    entropy = log_z - dot(S, own) - dot(A, shared) - p.entropy[i]
+    entropy = log_z - dot(S, own) - dot_counts(problem.free, A, shared) - p.entropy[i]
     add(own, -1.0, old_own)
     add(shared, -1.0, old_shared)
-    gap = dot(S, own) + dot(A, shared) + entropy
+    gap = dot(S, own) + dot_counts(problem.free, A, shared) + entropy
 
     local, response = work.probe[: visit.local_rows], work.scores[:T]
     scatter(batch.to_local.write, visit.row, own, local)
@@ -71,5 +74,5 @@ def _mix_with_model(
     p.entropy[i] += share * entropy
     add(work.change, -weight * share, own)
     add(work.local, -weight * share, local)
-    add(A, -weight * share * batch.shared_step, shared)
+    add_counts(problem.free, A, -weight * share * batch.shared_step, shared)
     clear(local)

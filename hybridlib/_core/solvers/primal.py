@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 from ..certificate import Bounds, certify
-from ..models.protocol import Model, Weights, require_tables, zero_table
+from ..models.protocol import Model, Weights, require_tables, shared_of, zero_table
 from ..monitor import Monitor
 from ..numerics.jit import jit
 from ..numerics.simd import Table, padded_zeros
@@ -73,9 +73,9 @@ class _Primal:
         own, shared, A = (
             padded_zeros(len(problem.y), K),
             padded_zeros(height, K),
-            w[len(w) - height :],
+            shared_of(model, w),
         )
-        multiply(model.read, w, own, False)
+        multiply(model.coupling.read, w, own, False)
         losses = sum(_log_loss(problem, A, i, self._scratch, own, shared) for i in self._parts)
         residual = model.expand(own, shared)
         gradient = model.gradient(penalty.gradient(w) - residual, penalty.lam)

@@ -2,8 +2,8 @@
 
 Dual ascent takes steps of about λ/‖x‖², which can be hopelessly short. The sweeps then work on
 P(w) + ½ (w - centre)ᵀ M (w - centre), with M = ρ·diag(metric), and the centre follows w with
-momentum, as in accelerated proximal SDCA (Shalev-Shwartz and Zhang, 2016). The weights are
-centre + (λ + M)⁻¹ (Σ residual·φ - λ·centre) instead of w(p, q), so the gap gains some slack.
+momentum, as in accelerated proximal SDCA (Shalev-Shwartz and Zhang, 2016). The table is
+centre + (λ + M)⁻¹ (Σ residual·φ - λ·centre) instead of v, so the gap gains some slack.
 
 On a column of scale 10⁵ the slack stays large long after w is right. It is then *polished* away:
 the centre stays put while ρ falls, which moves (p, q) just enough to agree with the centre.
@@ -83,23 +83,19 @@ class ProximalIterate(Iterate):
         self.table /= (self._lam + self._metric)[:, None]
         self._previous = self._centre.copy()
 
-    def _offset(self) -> np.ndarray:
-        return np.subtract(self.table, self._centre, out=self._spare)
+    def _offset(self, table: Table) -> np.ndarray:
+        return np.subtract(table, self._centre, out=self._spare)
 
     def account(self, losses: float, gaps: float) -> None:
-        v = self._offset()
-        self._stride = self.model.inner(v, v, self._metric) / 2
+        stride = self._offset(self.weights)
+        self._stride, self._gaps = self.model.inner(stride, stride, self._metric) / 2, gaps
+        v = self._offset(self.table) if self.penalty.l1 else stride
         v *= (self._metric / self._lam)[:, None]
         v += self.table
-        self.latest, self._gaps = (
-            certify(self.model, self.penalty, self.table, losses, gaps, v),
-            gaps,
-        )
-        dual = np.maximum(
-            self.bounds.dual, self.latest.dual
-        )  # Unlike max, this lets a NaN through.
+        self.latest = certify(self.model, self.penalty, self.weights, losses, gaps, v)
+        dual = np.maximum(self.bounds.dual, self.latest.dual)  # Unlike max, it keeps a NaN.
         if self.latest.primal < self.bounds.primal:
-            self.bounds, self.best[:] = self.latest, self.table
+            self.bounds, self.best[:] = self.latest, self.weights
         self.bounds = self.bounds._replace(dual=dual)
 
     def advance(self, tol: float) -> None:
@@ -133,13 +129,14 @@ class ProximalIterate(Iterate):
 
     def _follow(self) -> None:
         """Move the centre to the weights and a little beyond. Momentum restarts if it misled."""
-        offset, move = self._offset(), np.subtract(self.table, self._previous, out=self._previous)
+        offset = self._offset(self.weights)
+        move = np.subtract(self.weights, self._previous, out=self._previous)
         overshot = self.model.inner(offset, move, self._metric) < 0
         value = self.latest.primal
         self._momentum = 0 if overshot or value > self._previous_value else self._momentum + 1
         beyond = max(self._momentum - 1, 0) / (self._momentum + 2)
         move_rows(offset, np.full(len(move), beyond), move)
-        self._previous[:], self._previous_value = self.table, value
+        self._previous[:], self._previous_value = self.weights, value
         self._move_centre(offset)
 
     def _move_centre(self, shift: np.ndarray) -> None:
@@ -148,7 +145,7 @@ class ProximalIterate(Iterate):
 
     def _set_rho(self, rho: float) -> None:
         """Change ρ, and the weights with it: the dual variables and the centre stay."""
-        before, offset = self._lam + self._metric, self._offset()
+        before, offset = self._lam + self._metric, self._offset(self.table)
         self._use_rho(rho)
         self.table[:] = self._centre
         move_rows(self.table, before / (self._lam + self._metric), offset)
@@ -157,4 +154,4 @@ class ProximalIterate(Iterate):
         self._rho, self._metric = rho, rho * self.model.metric
         # Rounding in the table counts M/λ times over in w(p, q).
         self.may_drift |= bool(np.any(self._metric > 1e3 * self._lam))
-        self.model.set_steps(1 / (self._lam + self._metric))
+        self._set_steps(1 / (self._lam + self._metric))

@@ -14,7 +14,7 @@ from ..models.protocol import Batch
 from ..numerics.jit import ZERO, jit, step
 from ..numerics.memory import require_memory
 from ..numerics.simd import LANES, Table, exp, keep, load, maximum, padded, splat, store, total
-from ..numerics.tables import row_maximum
+from ..numerics.tables import clear, row_maximum
 from ..structures.graph.inference import (
     JunctionTree,
     child_state,
@@ -25,6 +25,7 @@ from ..structures.graph.inference import (
 )
 from ..structures.graph.regions import MEMBERS, find_both_states, find_region
 from ..structures.protocol import DOWN, UP, Pair, Problem, Structure
+from ..structures.shared import take_counts
 from .line_search import line_search, log_add
 from .sweep import improve_p
 from .visit import Visit, Workspace, probe, refresh, shift
@@ -198,4 +199,6 @@ def _shift_pairs(
             shift(batch, visit, work, region, weight * mass)
             region = find_region(tree, bags, pair, region.stop)
     own = p.own[visit.first : visit.first + visit.length]
-    p.entropy[i] = _summarise(smo, bags, logs, own, p.shared[i])
+    p.entropy[i] = _summarise(smo, bags, logs, own, work.shared_probe)
+    take_counts(problem.free, work.shared_probe, p.shared[i])
+    clear(work.shared_probe)

@@ -3,15 +3,20 @@
 A visit reads the scores from the model once, and writes the whole change of the residual back once.
 In between it works on a small *local* table, through which the example's tokens affect each
 other's scores as they would through the model. That costs time linear in the example's length.
+
+The local table ignores that some weights are missing, or held at 0 by an L1 penalty. Either only
+weakens the scores' response, so a step that raises D as the visit sees it raises the true D too.
 """
 
 from typing import Any, NamedTuple
 
 from ..models.protocol import Batch, Model
+from ..numerics.coupling import read_scores, write_change
 from ..numerics.jit import step
 from ..numerics.simd import Table, padded_zeros
-from ..numerics.tables import add, clear, gather, gather_cell, scatter, scatter_cell
+from ..numerics.tables import add, clear, gather, gather_cell, scatter_cell
 from ..structures.protocol import Pair, Problem, Region, make_pair
+from ..structures.shared import FreeCells, is_free
 
 
 class Workspace(NamedTuple):
@@ -44,6 +49,7 @@ class Visit(NamedTuple):
     length: int
     row: int  # its first row in the batch's couplings
     local_rows: int
+    free: FreeCells
 
 
 @step
@@ -51,8 +57,8 @@ def begin(problem: Problem, batch: Batch, index: int, work: Workspace) -> Visit:
     """Read the scores of a batch's example."""
     i = batch.examples[index]
     T = problem.starts[i + 1] - problem.starts[i]
-    visit = Visit(i, problem.starts[i], T, batch.rows[index], batch.local_rows[index])
-    gather(batch.to_table.read, visit.row, batch.table, work.initial[:T])
+    visit = Visit(i, problem.starts[i], T, batch.rows[index], batch.local_rows[index], problem.free)
+    read_scores(batch.to_table, visit.row, batch.table, batch.l1, work.initial[:T])
     clear(work.change[:T])
     clear(work.local[: visit.local_rows])
     return visit
@@ -61,7 +67,22 @@ def begin(problem: Problem, batch: Batch, index: int, work: Workspace) -> Visit:
 @step
 def finish(batch: Batch, visit: Visit, work: Workspace) -> None:
     """Write the visit's change to the model."""
-    scatter(batch.to_table.write, visit.row, work.change[: visit.length], batch.table)
+    write_change(batch.to_table, visit.row, work.change[: visit.length], batch.table)
+    if not batch.l1:
+        return
+    for j in range(0 if len(visit.free.mask) else len(batch.shared)):
+        for k in range(batch.shared.shape[1]):
+            _shrink_shared(batch, j, k)
+    for n in range(len(visit.free.cells)):
+        _shrink_shared(batch, visit.free.cells[n, 0], visit.free.cells[n, 1])
+
+
+@step
+def _shrink_shared(batch: Batch, j: int, k: int) -> None:
+    """Carry the change of one of A's weights over to its v, and shrink that again."""
+    cut = batch.l1 * batch.shared_step
+    v = batch.shared_v[j, k] = batch.shared[j, k] + max(min(batch.shared_v[j, k], cut), -cut)
+    batch.shared[j, k] = v - max(min(v, cut), -cut)
 
 
 @step
@@ -93,7 +114,8 @@ def probe(batch: Batch, visit: Visit, work: Workspace, region: Region) -> tuple[
             work.probe[write.columns[j], own[n, 1]] = 0.0
     for n in range(region.n_shared):
         gain += shared[n, 2] * batch.shared[shared[n, 0], shared[n, 1]]
-        work.shared_probe[shared[n, 0], shared[n, 1]] += shared[n, 2]
+        if is_free(visit.free, shared[n, 0], shared[n, 1]):
+            work.shared_probe[shared[n, 0], shared[n, 1]] += shared[n, 2]
     for n in range(region.n_shared):
         rate += batch.shared_step * work.shared_probe[shared[n, 0], shared[n, 1]] ** 2
         work.shared_probe[shared[n, 0], shared[n, 1]] = 0.0
@@ -109,4 +131,5 @@ def shift(batch: Batch, visit: Visit, work: Workspace, region: Region, amount: f
         work.change[t, k] += change
         scatter_cell(batch.to_local.write, visit.row + t, k, change, work.local)
     for n in range(region.n_shared):
-        batch.shared[shared[n, 0], shared[n, 1]] -= batch.shared_step * amount * shared[n, 2]
+        if is_free(visit.free, shared[n, 0], shared[n, 1]):
+            batch.shared[shared[n, 0], shared[n, 1]] -= batch.shared_step * amount * shared[n, 2]

@@ -53,7 +53,8 @@ def marginals(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each node's marginals, and each example's log Z (-inf if none is allowed)."""
     own, log_z = padded_zeros(structure.starts[-1], S.shape[1]), np.zeros(len(structure.lengths))
-    _marginals(*_prepare(structure, S, A, B), (own, padded_zeros(*A.shape)), log_z)
+    counts = np.zeros(structure.free.counts_shape(*A.shape))
+    _marginals(*_prepare(structure, S, A, B), (own, counts), log_z)
     return np.ascontiguousarray(own[structure.node_rows, : S.shape[1]]), log_z
 
 

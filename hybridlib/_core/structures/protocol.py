@@ -11,7 +11,7 @@ import numpy as np
 
 from ..numerics.jit import generic, step
 from ..numerics.simd import Table
-from ..numerics.tables import Rows
+from .shared import FreeCells
 
 UP, DOWN = 0, 1
 # The masses of q are multiples of this, so their sums are exact and none is ever lost.
@@ -25,6 +25,7 @@ class Problem(NamedTuple):
     decomposes: bool  # whether Δ is a sum over nodes, or is 1 for any wrong labelling
     costs: Table  # of each true label and each given one; with no rows, 1 for any wrong label
     n_labels: int
+    free: FreeCells
     starts: np.ndarray
     y: np.ndarray  # for each row of the scores; -1 where that is not a node's
     sample_weight: np.ndarray
@@ -47,6 +48,7 @@ class Structure(Protocol):
     clique_rows: Any  # and of the others
     n_labels: int
     shared_rows: int  # the height of A
+    free: FreeCells  # of A
     shared_uses: np.ndarray  # how many cells of A each example's labellings add up
     effort: np.ndarray  # for each example, about how many rows inference works through
     has_cycles: bool  # whether `balance` does anything
@@ -61,9 +63,9 @@ class Structure(Protocol):
         """Return the q that sits on the truth: a `Pool`, which selects the steps on q below."""
 
     def balance(
-        self, problem: Problem, q: Any, X: Rows, steps: np.ndarray, table: Table, rng: Any
+        self, problem: Problem, q: Any, X: Any, steps: np.ndarray, l1: float, table: Table, rng: Any
     ) -> None:
-        """Raise D among the labellings that q uses, given a linear model's features and weights."""
+        """Raise D among the labellings that q uses, given a linear model's coupling and table."""
 
 
 @generic
@@ -73,7 +75,10 @@ def log_partition(inference: Any, i: int, S: Table, A: Table) -> Any:
 
 @generic
 def marginalise(inference: Any, i: int, S: Table, A: Table, own: Table, shared: Table) -> Any:
-    """Fill how often each cell is used on average under p(y) ∝ exp f(y), and return log Z."""
+    """Fill how often each cell is used on average under p(y) ∝ exp f(y), and return log Z.
+
+    Those of A are *counts*: see ``shared``.
+    """
 
 
 @generic

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from ...numerics.simd import padded_zeros
 from ..graph import Graphs
 from ..protocol import Problem
+from ..shared import ALL_FREE, FreeCells
 from .balance import balance_cycles
 from .flow import Flow, true_flow
 from .inference import Trellis, make_trellis
+from .sparse import SparseTrellis
 
 
 class Chains:
@@ -15,15 +18,21 @@ class Chains:
     has_cycles, balance = True, staticmethod(balance_cycles)
     node_rows, clique_rows = slice(None), slice(0)
 
-    def __init__(self, starts: np.ndarray, n_labels: int) -> None:
+    def __init__(self, starts: np.ndarray, n_labels: int, seen: np.ndarray | None = None) -> None:
+        """Only the transitions that ``seen`` marks, if it is given, may differ from 0."""
+        self.free = ALL_FREE if seen is None else FreeCells.of(seen)
         self.starts, self.n_labels = np.array(starts, np.int64), n_labels
         self.lengths = self.starts[1:] - self.starts[:-1]
         self.shared_uses = np.maximum(self.lengths - 1, 0)
         self.shared_rows = n_labels if self.shared_uses.any() else 0
-        self.effort = self.lengths * self.shared_rows
+        sparse_rows = 2 + 4 * len(self.free.cells) // n_labels
+        self.effort = self.lengths * (self.shared_rows if seen is None else sparse_rows)
 
     def inference(self) -> Trellis:
-        return make_trellis(int(self.shared_uses.max(initial=0)) + 1, self.n_labels)
+        work = make_trellis(int(self.shared_uses.max(initial=0)) + 1, self.n_labels)
+        if not len(self.free.mask):
+            return work
+        return SparseTrellis(*work[:-2], self.free, padded_zeros(1, len(self.free.cells)))
 
     def as_graphs(self) -> Graphs:
         positions = np.arange(self.starts[-1]) - np.repeat(self.starts[:-1], self.lengths)

@@ -7,18 +7,22 @@ which stays in the cache. A cycle's gain is then its cost plus a sum of *terms*,
     value · (copies[up] - copies[down])
 
 Dividing a weight by the root of its step, and multiplying the feature by it, lets one value serve
-both to read the copies and to update them.
+both to read the copies and to update them. Copy 0 stands for every weight that the model lacks, and
+stays 0. Under an L1 penalty the copies move as if there were none, which can only understate D.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...numerics.coupling import MISSING, locate
 from ...numerics.jit import jit, step
+from ...numerics.simd import Table, padded
 from ...numerics.tables import Rows
 from ...numerics.threads import spans
 from ..pool import END, prune
 from ..protocol import DOWN, QUANTUM, UP, Problem
+from ..shared import is_free
 from .cycles import BEFORE, EDGE, LABEL, TOKEN, Cycles, find_cycles
 from .flow import Flow
 
@@ -40,21 +44,24 @@ class _Terms(NamedTuple):
 
 
 class _Index(NamedTuple):
-    copies: np.ndarray  # for each entry of the table, the place of its copy, counted from 1, or 0
+    # For each entry of the table, the place of its copy, counted from 1, or 0. The last row is the
+    # MISSING one.
+    copies: np.ndarray
     places: np.ndarray  # each copy's entry in the flattened table
     probe: np.ndarray  # zero between uses: copies for trying a direction
-    first_transition: int  # a row of the table
+    first_transition: int  # in the flattened table
+    width: int  # of A
 
 
 def balance_cycles(
-    problem: Problem, flow: Flow, X: Rows, steps: np.ndarray, table: np.ndarray, rng: Any
+    problem: Problem, flow: Flow, X: Any, steps: np.ndarray, l1: float, table: Table, rng: Any
 ) -> None:
     """Raise D over the cycles of the flow, and move the weights in ``table`` to match."""
     # In the order of the data, where neighbours are alike, the hinge needs twice the passes.
     cycles = find_cycles(problem, flow, rng.permutation(len(problem.sample_weight)))
-    sizes = _count_terms(cycles, X)
-    for span in spans(sizes, max(_TERMS_AT_ONCE, _TERMS_PER_VALUE * len(X.values))):
-        _balance_some(problem, flow, cycles.select(span), sizes[span], X, steps, table)
+    sizes = _count_terms(cycles, X.read)
+    for span in spans(sizes, max(_TERMS_AT_ONCE, _TERMS_PER_VALUE * len(X.read.values))):
+        _balance_some(problem, flow, cycles.select(span), sizes[span], X, steps, l1, table)
     prune(flow)
 
 
@@ -71,26 +78,32 @@ def _balance_some(
     flow: Flow,
     cycles: Cycles,
     sizes: np.ndarray,
-    X: Rows,
+    X: Any,
     steps: np.ndarray,
-    table: np.ndarray,
+    l1: float,
+    table: Table,
 ) -> None:
     """Copy some cycles' weights, run rounds on the copies, and copy them back."""
     starts, size = np.append(0, np.cumsum(sizes)).astype(np.uintp), sizes.sum()
     pairs, roots = np.empty((size, 2), np.uint32), np.sqrt(steps)
     terms = _Terms(starts, pairs, np.empty(size), *np.zeros((2, len(sizes))))
     parts = np.array_split(np.arange(len(sizes)), 1 + size // _TERMS_PER_CALL)
-    n_copies, room = 0, min(pairs.size, table.size) + 1  # _place writes one place ahead.
-    copy_of = np.zeros(table.shape, np.uint32)
-    index = _Index(copy_of, np.empty(room, np.int64), np.zeros(room), len(table) - problem.n_labels)
+    n_copies, room = 1, min(pairs.size, table.size) + 2  # _place writes one place ahead.
+    copy_of, K = np.zeros((len(table) + 1, table.shape[1]), np.uint32), problem.n_labels
+    copy_of[MISSING] = 1
+    first_transition = table.size - K * padded(K)
+    index = _Index(copy_of, np.empty(room, np.int64), np.zeros(room), first_transition, padded(K))
     for part in parts:
-        n_copies = _fill(cycles, X, roots, terms, index, n_copies, part)
-    places = index.places[:n_copies]
-    scales = roots[places // table.shape[1]]
-    copies = table.take(places) / scales
-    rounds = np.clip(_MOST_ROUNDS * len(X.values) // max(size, 1), _FEWEST_ROUNDS, _MOST_ROUNDS)
+        n_copies = _fill(problem, cycles, X, roots, terms, index, n_copies, part)
+    places = index.places[1:n_copies]
+    scales, v = roots[places // table.shape[1]], table.take(places)
+    shrinkage = np.clip(v, -l1 * scales**2, l1 * scales**2) if l1 else 0.0
+    copies = np.append(0.0, (v - shrinkage) / scales)
+    rounds = np.clip(
+        _MOST_ROUNDS * len(X.read.values) // max(size, 1), _FEWEST_ROUNDS, _MOST_ROUNDS
+    )
     _run_rounds(flow, cycles, terms, copies, parts, rounds)
-    table.put(places, copies * scales)
+    table.put(places, copies[1:] * scales + shrinkage)
 
 
 def _run_rounds(
@@ -119,8 +132,9 @@ def _place(index: _Index, n_copies: int, row: int, label: int) -> tuple[int, int
 
 @jit
 def _fill(
+    problem: Problem,
     cycles: Cycles,
-    read: Rows,
+    X: Any,
     roots: np.ndarray,
     terms: _Terms,
     index: _Index,
@@ -128,25 +142,28 @@ def _fill(
     order: np.ndarray,
 ) -> int:
     """Fill the terms and rates of some cycles. Return how many copies are then in use."""
+    read, pairs = X.read, terms.pairs
     for n in order:
-        at, pairs = np.intp(terms.starts[n]), terms.pairs
+        at = np.intp(terms.starts[n])
         for r in range(cycles.starts[n], cycles.starts[n + 1]):
             token_row = cycles.rows[r]
-            up, down = token_row[LABEL + UP], token_row[LABEL + DOWN]
+            up, down = np.intp(token_row[LABEL + UP]), np.intp(token_row[LABEL + DOWN])
             if up != down:
                 for j in range(read.starts[token_row[TOKEN]], read.starts[token_row[TOKEN] + 1]):
-                    row = read.columns[j]
-                    pairs[at, UP], n_copies = _place(index, n_copies, row, up)
-                    pairs[at, DOWN], n_copies = _place(index, n_copies, row, down)
-                    terms.values[at] = read.values[j] * roots[row]
+                    feature = np.intp(read.columns[j])
+                    upper, lower = locate(X, feature, up), locate(X, feature, down)
+                    pairs[at, UP], n_copies = _place(index, n_copies, *upper)
+                    pairs[at, DOWN], n_copies = _place(index, n_copies, *lower)
+                    terms.values[at] = read.values[j] * roots[max(upper[0], lower[0])]
                     at += 1
             if token_row[BEFORE] != END:
                 for side in (UP, DOWN):
-                    before = index.first_transition + token_row[BEFORE + side]
-                    pairs[at, side], n_copies = _place(
-                        index, n_copies, before, token_row[LABEL + side]
-                    )
-                terms.values[at] = roots[index.first_transition]
+                    before, label = token_row[BEFORE + side], token_row[LABEL + side]
+                    flat = index.first_transition + before * index.width + label
+                    row, column = divmod(flat, index.copies.shape[1])
+                    row = row if is_free(problem.free, before, label) else MISSING
+                    pairs[at, side], n_copies = _place(index, n_copies, row, column)
+                terms.values[at] = roots[-1]
                 at += 1
         _write(terms, n, index.probe, 1.0)
         terms.rates[n] = cycles.weights[n] * max(_read(terms, n, index.probe), 0.0)
@@ -171,6 +188,7 @@ def _write(terms: _Terms, n: int, copies: np.ndarray, amount: float) -> None:
         up, down, change = terms.pairs[j, UP], terms.pairs[j, DOWN], amount * terms.values[j]
         copies[up] += change
         copies[down] -= change
+    copies[0] = 0.0
 
 
 @jit

@@ -22,10 +22,11 @@ from ...numerics.simd import (
 )
 from ...numerics.tables import add, clear, row_maximum
 from ..protocol import count, decode, decode_other, log_partition, marginalise, score
+from ..shared import ALL_FREE, FreeCells
 
 # Scaled messages drop terms below e⁻⁷⁰⁰ of the largest. Transitions that spread over R can raise
 # such a term by e²ᴿ at most, so up to this spread the loss stays far below rounding.
-_SAFE_SPREAD = 250.0
+SAFE_SPREAD = 250.0
 
 
 class Trellis(NamedTuple):
@@ -36,6 +37,8 @@ class Trellis(NamedTuple):
     incoming: np.ndarray  # its sum over the previous label, before the position's own scores
     peaks: np.ndarray  # in logs: the largest term of that sum
     factors: np.ndarray  # exp(A), followed by its transpose
+    free: FreeCells  # The last two serve a `SparseTrellis`.
+    excess: np.ndarray
 
 
 def make_trellis(length: int, n_labels: int) -> Trellis:
@@ -47,11 +50,11 @@ def make_trellis(length: int, n_labels: int) -> Trellis:
     )
     forward, incoming, peaks = (padded_zeros(length, n_labels) for _ in range(3))
     factors = padded_zeros(2 * n_labels * (length > 1), n_labels)
-    return Trellis(n_labels, forward, incoming, peaks, factors)
+    return Trellis(n_labels, forward, incoming, peaks, factors, ALL_FREE, factors)
 
 
 @step
-def _lower_row(table: Table, t: int, n_labels: int) -> float:
+def lower_row(table: Table, t: int, n_labels: int) -> float:
     """Subtract a row's maximum from it, and return that maximum."""
     peak = row_maximum(table, t, n_labels)
     for k in range(0, n_labels, LANES):
@@ -70,39 +73,46 @@ def _transition_range(A: Table, n_labels: int) -> tuple[float, float]:
 
 
 @step
+def absorb(S: Table, t: int, work: Trellis) -> float:
+    """Set forward[t] ∝ exp(S[t]) incoming[t], to sum to 1. Return the log of the sum it had."""
+    K, forward, sums = work.n_labels, work.forward, splat(0.0)
+    peak = max(row_maximum(S, t, K), LOWEST)
+    for k in range(0, K, LANES):
+        message = keep(exp(load(S, t, k) - peak), K - k, 0.0)
+        if t:
+            message *= load(work.incoming, t, k)
+        store(forward, t, k, message)
+        sums += message
+    scale = total(sums)
+    for k in range(0, K, LANES):
+        store(forward, t, k, load(forward, t, k) * (1 / scale))
+    return np.log(scale) + peak
+
+
+@step
 def _forward_scaled(S: Table, A: Table, shift: float, work: Trellis) -> float:
-    K, forward, incoming, _, factors = work
+    K, forward, incoming, _, factors = work[:5]
     for j in range(len(A)):
         for k in range(0, K, LANES):
             store(factors, j, k, keep(exp(load(A, j, k) - shift), K - k, 1.0))
     log_z = 0.0
-    # forward[t, k] ∝ exp(S[t, k]) Σⱼ forward[t-1, j] exp(A[j, k]), scaled to sum to 1
+    # forward[t, k] ∝ exp(S[t, k]) Σⱼ forward[t-1, j] exp(A[j, k])
     for t in range(len(S)):
-        peak = row_maximum(S, t, K)
-        if peak == -np.inf:
-            return peak
-        sums = splat(0.0)
-        for k in range(0, K, LANES):
-            message = keep(exp(load(S, t, k) - peak), K - k, 0.0)
-            if t:
-                arriving = splat(0.0)
-                for j in range(K):
-                    arriving += forward[t - 1, j] * load(factors, j, k)
-                store(incoming, t, k, arriving)
-                message *= arriving
-            store(forward, t, k, message)
-            sums += message
-        scale = total(sums)
-        for k in range(0, K, LANES):
-            store(forward, t, k, load(forward, t, k) * (1 / scale))
-        log_z += np.log(scale) + peak + (shift if t else 0.0)
+        for k in range(0, K if t else 0, LANES):
+            arriving = splat(0.0)
+            for j in range(K):
+                arriving += forward[t - 1, j] * load(factors, j, k)
+            store(incoming, t, k, arriving)
+        log_z += absorb(S, t, work) + (shift if t else 0.0)
+        if log_z == -np.inf:
+            break
     return log_z
 
 
 @step
 def forward_logs(S: Table, A: Table, work: Trellis) -> float:
     """Return log Z. The last row of ``forward`` ends as that position's marginals."""
-    K, forward, incoming, peaks, _ = work
+    K, forward, incoming, peaks = work[:4]
     log_z = 0.0
     # forward[t, k] = S[t, k] + log Σⱼ exp(forward[t-1, j] + A[j, k]), less the row's maximum
     for t in range(len(S)):
@@ -118,7 +128,7 @@ def forward_logs(S: Table, A: Table, work: Trellis) -> float:
             store(incoming, t, k, arriving)
         for k in range(K):
             forward[t, k] = S[t, k] + peaks[t, k] + np.log(incoming[t, k])
-        log_z += _lower_row(forward, t, K)
+        log_z += lower_row(forward, t, K)
     last, sums = len(S) - 1, splat(0.0)
     for k in range(0, K, LANES):
         sums += keep(exp(load(forward, last, k)), K - k, 0.0)
@@ -133,14 +143,23 @@ def _forward(S: Table, A: Table, work: Trellis) -> tuple[float, bool]:
     if len(S) == 1:
         A = A[:0]
     low, high = _transition_range(A, work.n_labels)
-    if high - low <= _SAFE_SPREAD:
+    if high - low <= SAFE_SPREAD:
         return _forward_scaled(S, A, high, work), True
     return forward_logs(S, A, work), False
 
 
 @step
+def start_backward(work: Trellis, nodes: Table, edges: Table) -> None:
+    """Set the marginals to 0, but for the last position's."""
+    last = len(nodes) - 1
+    clear(nodes)
+    clear(edges)
+    add(nodes[last:], 1.0, work.forward[last : last + 1])
+
+
+@step
 def _backward_scaled(work: Trellis, nodes: Table, edges: Table) -> None:
-    K, forward, ratio, _, factors = work
+    K, forward, ratio, _, factors = work[:5]
     for j in range(K):
         for k in range(K):
             factors[K + k, j] = factors[j, k]
@@ -164,7 +183,7 @@ def _backward_scaled(work: Trellis, nodes: Table, edges: Table) -> None:
 @step
 def backward_logs(A: Table, work: Trellis, nodes: Table, edges: Table) -> None:
     """Fill the marginals backwards from the last position's, and add up those of the edges."""
-    K, forward, incoming, peaks, _ = work
+    K, forward, incoming, peaks = work[:4]
     # P(j, k at t) = nodes[t, k] exp(forward[t-1, j] + A[j, k] - peaks[t, k]) / incoming[t, k]
     for t in range(len(nodes) - 1, 0, -1):
         for j in range(K):
@@ -188,9 +207,7 @@ def _forward_backward(
 ) -> float:
     log_z, scaled = _forward(S, A, work)
     last = len(S) - 1
-    clear(nodes)
-    clear(edges)
-    add(nodes[last:], 1.0, work.forward[last : last + 1])
+    start_backward(work, nodes, edges)
     if last and scaled:
         _backward_scaled(work, nodes, edges)
     elif last:
@@ -217,7 +234,7 @@ def _count(
 
 
 @step
-def _trace_back(A: Table, work: Trellis, stop: int, length: int, path: np.ndarray) -> None:
+def trace_back(A: Table, work: Trellis, stop: int, length: int, path: np.ndarray) -> None:
     """Fill path[:stop] with the best labels that lead to path[stop], or to the chain's end."""
     for t in range(stop - 1, -1, -1):
         best, label = -np.inf, 0
@@ -238,8 +255,8 @@ def _viterbi(work: Trellis, i: int, S: Table, A: Table, path: np.ndarray) -> flo
             for j in range(K if t else 0):
                 arriving = maximum(arriving, forward[t - 1, j] + load(A, j, k))
             store(forward, t, k, arriving + load(S, t, k))
-        best += _lower_row(forward, t, K)
-    _trace_back(A, work, len(S), len(S), path)
+        best += lower_row(forward, t, K)
+    trace_back(A, work, len(S), len(S), path)
     return best
 
 
@@ -261,5 +278,5 @@ def _best_other(
             if j != given[t] and loss < regret:
                 regret, where, label = loss, t, j
     path[where] = label
-    _trace_back(A, work, where, T, path)
+    trace_back(A, work, where, T, path)
     return best - regret

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..pool import Pool
 from ..protocol import Problem
+from ..shared import ALL_FREE
 from .elimination import TooWide
 from .inference import JunctionTree, make_tree
 from .labellings import true_labellings
@@ -24,7 +25,7 @@ __all__ = ["Graphs", "TooWide"]
 class Graphs:
     """See ``Structure``. ``cliques`` has a row of distinct nodes of its example for each clique."""
 
-    has_cycles = False
+    has_cycles, free = False, ALL_FREE
 
     def __init__(
         self,

@@ -1,0 +1,70 @@
+"""Arithmetic between A and one example's *counts* of its cells.
+
+The counts are a table like A. But if only the cells that training saw are free, and the rest stay
+at 0, they are a single row with a column for each free cell.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..numerics.jit import step
+from ..numerics.simd import Table, padded
+from ..numerics.tables import add, clear, dot
+
+
+class FreeCells(NamedTuple):
+    """The cells of A that have a weight. If the arrays are empty, all do."""
+
+    cells: np.ndarray  # a row and a column for each
+    mask: np.ndarray
+
+    @classmethod
+    def of(cls, mask: np.ndarray) -> "FreeCells":
+        """List a mask's cells by diagonals, so that a loop's sums need not wait for each other."""
+        cells = np.argwhere(mask)
+        order = np.argsort(cells[:, 1] - cells[:, 0], kind="stable")
+        return cls(cells[order].astype(np.uint32, order="C"), np.array(mask, bool, order="C"))
+
+    def counts_shape(self, height: int, n_labels: int) -> tuple[int, int]:
+        """Return the shape of an example's counts, given that of A."""
+        return (1, padded(len(self.cells))) if len(self.mask) else (height, padded(n_labels))
+
+
+ALL_FREE = FreeCells.of(np.zeros((0, 0)))
+
+
+@step
+def is_free(free: FreeCells, row: int, column: int) -> bool:
+    """Tell whether a cell has a weight."""
+    return not len(free.mask) or free.mask[row, column]
+
+
+@step
+def dot_counts(free: FreeCells, A: Table, counts: Table) -> float:
+    """Return ⟨A, counts⟩."""
+    result = 0.0 if len(free.mask) else dot(A, counts)
+    for n in range(len(free.cells)):
+        result += A[free.cells[n, 0], free.cells[n, 1]] * counts[0, n]
+    return result
+
+
+@step
+def add_counts(free: FreeCells, A: Table, factor: float, counts: Table) -> None:
+    """Add factor·counts to A."""
+    if not len(free.mask):
+        add(A, factor, counts)
+    for n in range(len(free.cells)):
+        A[free.cells[n, 0], free.cells[n, 1]] += factor * counts[0, n]
+
+
+@step
+def take_counts(free: FreeCells, table: Table, counts: Table) -> None:
+    """Fill the counts from a table like A, and set the cells that were read to 0."""
+    clear(counts)
+    if not len(free.mask):
+        add(counts, 1.0, table)
+        clear(table)
+    for n in range(len(free.cells)):
+        cell = free.cells[n, 0], free.cells[n, 1]
+        counts[0, n], table[cell] = table[cell], 0.0
