@@ -66,7 +66,7 @@ def hybrid_path(
 
     Parameters
     ----------
-    estimator : HybridClassifier or HybridTagger
+    estimator : HybridClassifier, HybridTagger or HybridGraphTagger
         Supplies every other parameter. It is not changed.
     X, y
         As for the estimator's `fit`.
@@ -93,7 +93,10 @@ def hybrid_path(
     from tqdm.auto import tqdm
 
     if not isinstance(estimator, HybridEstimator):
-        raise TypeError(f"hybrid_path needs a HybridClassifier or HybridTagger; got {estimator!r}.")
+        raise TypeError(
+            "hybrid_path needs a HybridClassifier, HybridTagger or HybridGraphTagger; "
+            f"got {estimator!r}."
+        )
     if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
         raise ValueError(f"scoring must be one scorer: a name or a callable; got {scoring!r}.")
     verbose = verbose or estimator.verbose

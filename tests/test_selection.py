@@ -78,8 +78,8 @@ def test_a_larger_grid_trains_on_no_more_features_and_kernels(monkeypatch):
         calls.append(A.shape[0] * B.shape[0])
         return rbf_kernel(A, B)
 
-    calls, read = [], _tagger.read_sequences
-    monkeypatch.setattr(_tagger, "read_sequences", lambda X: calls.append("read") or read(X))
+    calls, read = [], _tagger.iterate
+    monkeypatch.setattr(_tagger, "iterate", lambda *given: calls.append("read") or read(*given))
     assert work(ALPHAS, LAMS) == work([1], [1])
 
 

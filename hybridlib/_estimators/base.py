@@ -1,20 +1,24 @@
-"""What the classifier and the tagger share: fitting, scoring, inspecting and saving."""
+"""What the estimators share: fitting, scoring, inspecting and saving."""
 
 import os
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._input.arrays import LARGEST_SCORE, Matrix, segment_of
+from .._input.arrays import LARGEST_SCORE, Matrix, SparseRows, segment_of
 from .._input.features import Encoder
 from .._input.parameters import COUNT, check_parameters, check_values
 from .._storage.archive import write_archive
+from .._storage.parts import Part, parts_of
 from .._storage.schema import describe
+from .resources import announcing_compilation
 from .scorers import scorer_of
 from .training import Training, prepare
+from .weights import Numbered, strongest, weights_of
 
 
 class HybridEstimator(BaseEstimator, ABC):
@@ -22,11 +26,21 @@ class HybridEstimator(BaseEstimator, ABC):
 
     classes_: np.ndarray
     n_features_in_: int
-    coef_: np.ndarray
 
-    _kernel: tuple[Any, ...] | None  # The fields of the fitted `Kernel`.
+    # For the pickles of version 0.1.0, and for estimators that lack one of these parameters.
+    l1: float = 0.0
+    pairs: str = "all"
+    cost: Any = "hamming"
+    n_jobs: int | None = None
+
+    _kernel: tuple[Any, ...] | None = None  # The fields of the fitted `Kernel`.
     _encoder: Encoder | None = None  # None unless features have names.
     _state: dict[str, Any] | None = None  # For a warm start.
+
+    @cached_property
+    def coef_(self) -> np.ndarray:
+        """A linear model's weights, labels by features. If most are 0, asking makes this array."""
+        return self._dense_coef("")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the hybrid objective. A fit that fails or is interrupted changes nothing.
@@ -42,7 +56,8 @@ class HybridEstimator(BaseEstimator, ABC):
         -------
         self
         """
-        prepare(self, X, y, sample_weight).fit(self)
+        with announcing_compilation(self.verbose):
+            prepare(self, X, y, sample_weight).fit(self)
         return self
 
     def top_features(self, n: int = 10) -> dict[Any, list[tuple[str, float]]]:
@@ -63,10 +78,10 @@ class HybridEstimator(BaseEstimator, ABC):
         if self._kernel is not None:
             raise ValueError("Only a model with kernel='linear' has a weight for each feature.")
         check_values(COUNT, n=n)
-        names = self._feature_names()
+        names, rows = self._feature_names(), strongest(weights_of(self), int(n))
         return {
-            label: [(names[j], float(row[j])) for j in np.argsort(-row, kind="stable")[:n]]
-            for label, row in zip(self.classes_.tolist(), self.coef_, strict=True)
+            label: [(names[j], weight) for j, weight in zip(*row, strict=True)]
+            for label, row in zip(self.classes_.tolist(), rows, strict=True)
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -93,14 +108,18 @@ class HybridEstimator(BaseEstimator, ABC):
         state = dict(super().__getstate__())
         if not self.warm_start:
             state.pop("_state", None)  # The dual variables can be far larger than the model.
-        if self._encoder:
-            state["_encoder"] = self._encoder.names(), self._encoder.vectors
+        for part in parts_of(state):
+            if encoder := part.get("_encoder"):
+                part.update(_encoder=(encoder.names(), encoder.vectors))
+            if part.get("coef_") is not None:
+                part.set_weights(part.weights())
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if isinstance(self._encoder, tuple):
-            self._encoder = Encoder.of(*self._encoder)
+        for part in parts_of(vars(self)):
+            if isinstance(encoder := part.get("_encoder"), tuple):
+                part.update(_encoder=Encoder(*encoder))
         if isinstance(self._state, tuple):  # Version 0.1.0 held the dual in another form.
             del self._state
 
@@ -108,33 +127,28 @@ class HybridEstimator(BaseEstimator, ABC):
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         """Check and pack training input, leaving the estimator as it is."""
 
-    @abstractmethod
-    def _read(self, X: Any) -> tuple[Matrix, np.ndarray]:
-        """Check input to predict on. Return a row per token, and where each example starts."""
-
-    @abstractmethod
-    def _read_labels(self, y: Any, starts: np.ndarray) -> np.ndarray:
-        """Check labels for that input. Return each one's position in `classes_`, or -1."""
-
-    def _shared_attributes(self, A: np.ndarray) -> dict[str, Any]:
-        """Return the fitted attributes that hold the weights on labels alone."""
-        return {}
-
     def _check_parameters(self) -> None:
         check_parameters(**self.get_params(deep=False))
 
-    def _scores(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return a new table of scores, tokens by labels, and where each example starts."""
-        check_is_fitted(self)
-        features, starts = self._read(X)
-        with np.errstate(over="ignore", invalid="ignore"):
-            scores = np.ascontiguousarray(scorer_of(self).scores(features), dtype=np.float64)
-        in_range = np.abs(scores) < LARGEST_SCORE
-        if not in_range.all():
-            i = segment_of(starts, int(in_range.all(axis=1).argmin()))
-            raise ValueError(f"The scores of X[{i}] overflow: its features are too large.")
-        return scores, starts
+    def _require_a_fit(self) -> None:
+        if "classes_" not in vars(self):  # scikit-learn's test is slow beside a short prediction.
+            check_is_fitted(self)
 
-    def _feature_names(self) -> list[str]:
+    def _scores(self, X: Matrix | SparseRows, starts: Any, prefix: str = "") -> np.ndarray:
+        """Return a new table of scores for one part's rows, given where each example's start."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = np.ascontiguousarray(scorer_of(self, prefix).scores(X), dtype=np.float64)
+        if not np.abs(scores).max(initial=0) < LARGEST_SCORE:
+            i = segment_of(starts, int((np.abs(scores) < LARGEST_SCORE).all(axis=1).argmin()))
+            raise ValueError(f"The scores of X[{i}] overflow: its features are too large.")
+        return scores
+
+    def _dense_coef(self, prefix: str) -> np.ndarray:
+        weights = Part(vars(self), prefix).get("_sparse_coef")
+        if weights is None:
+            raise AttributeError(f"Only a fitted linear model has a {prefix}coef_.")
+        return weights.toarray().T
+
+    def _feature_names(self) -> Any:
         names = self._encoder.names() if self._encoder else getattr(self, "feature_names_in_", None)
-        return [f"x{j}" for j in range(self.n_features_in_)] if names is None else list(names)
+        return Numbered(self.n_features_in_) if names is None else list(names)

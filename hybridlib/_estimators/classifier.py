@@ -30,7 +30,7 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
 
     With scores f(x, y) = <w, phi(x, y)> and sample weights c, `fit` minimises::
 
-        lam/2 |w|^2 + sum_i c_i [alpha * log_loss_i + (1 - alpha) * hinge_loss_i]
+        lam/2 |w|^2 + l1 |w|_1 + sum_i c_i [alpha * log_loss_i + (1 - alpha) * hinge_loss_i]
 
     X is an array, sparse matrix or DataFrame of shape (n_samples, n_features), and y holds a
     string or an integer for each sample.
@@ -42,6 +42,11 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
     lam : float, default=1.0
         The strength of the L2 penalty. The loss is summed, so this is scikit-learn's 1/C, or 2/C
         with two classes, where scikit-learn keeps one row of weights and this keeps two.
+    l1 : float, default=0.0
+        The strength of the L1 penalty of a linear model. It sets weights to 0.
+    pairs : {"all", "seen"}, default="all"
+        Which (feature, class) pairs of a linear model have a weight: all, or those that occur in
+        training. "seen" suits sparse features with many classes.
     kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
         As in `sklearn.svm.SVC`. A callable maps two matrices to their matrix of kernel values.
     gamma : {"scale", "auto"} or float, default="scale"
@@ -54,6 +59,10 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
         The most megabytes of kernel values to hold at once.
     fit_intercept : bool, default=True
         Whether to add a constant feature, which is penalised like the others.
+    cost : {"hamming", "zero_one"}, dict or array, default="hamming"
+        The margin that the hinge asks over a wrong class. Both names mean 1. Otherwise it is a dict
+        {(true, predicted): cost}, in which other wrong pairs cost 1, or a matrix in the order of
+        `classes_`. The cost has no effect at alpha=1.
     class_weight : dict or "balanced", optional
         A factor on the weight of each class's samples.
     solver : {"auto", "smo", "block", "cg", "lbfgs"}, default="auto"
@@ -66,6 +75,9 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
         Whether to start from the previous fit's dual variables.
     random_state : int, RandomState or None, default=0
         Seeds the order in which samples are visited.
+    n_jobs : int, optional
+        The threads that a fit may use. The default is up to 2, and -1 is every core; inside a
+        joblib job, both mean 1. So does the default if OMP_NUM_THREADS is 1.
     verbose : bool, default=False
         Whether to show a progress bar with the gap.
 
@@ -107,34 +119,42 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
         alpha: float = 0.5,
         lam: float = 1.0,
         *,
+        l1: float = 0.0,
+        pairs: str = "all",
         kernel: Any = "linear",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 1.0,
         cache_size: float = 1024,
         fit_intercept: bool = True,
+        cost: Any = "hamming",
         class_weight: Any = None,
         solver: str = "auto",
         tol: float = 1e-3,
         max_iter: int = 1000,
         warm_start: bool = False,
         random_state: Any = 0,
+        n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.alpha = alpha
         self.lam = lam
+        self.l1 = l1
+        self.pairs = pairs
         self.kernel = kernel
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
         self.cache_size = cache_size
         self.fit_intercept = fit_intercept
+        self.cost = cost
         self.class_weight = class_weight
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.random_state = random_state
+        self.n_jobs = n_jobs
         self.verbose = verbose
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -149,7 +169,7 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
         ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
             With two classes, the score of `classes_[1]` less that of `classes_[0]`.
         """
-        scores, _ = self._scores(X)
+        scores = self._scores(*self._read(X))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
@@ -163,7 +183,7 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        scores, _ = self._scores(X)
+        scores = self._scores(*self._read(X))
         return self.classes_[scores.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -177,7 +197,7 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        scores, _ = self._scores(X)
+        scores = self._scores(*self._read(X))
         probabilities = softmax(scores, axis=1)
         # Rounding can tie two classes whose scores differ: the predicted one must stay ahead.
         best = scores.argmax(axis=1)
@@ -207,9 +227,10 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
             X, Chains(np.arange(len(rows) + 1), len(classes)), indices, weights[rows]
         )
         columns = {k: v for k, v in vars(blank).items() if k.endswith("_in_")}
-        return Training(data, rows, columns | {"classes_": classes})
+        return Training(data, [rows], columns | {"classes_": classes})
 
     def _read(self, X: Any) -> tuple[Matrix, np.ndarray]:
+        self._require_a_fit()
         X = self._read_matrix(X, reset=False, dense="precomputed" in (self._kernel or ()))
         return X, np.arange(X.shape[0] + 1, dtype=np.int64)
 

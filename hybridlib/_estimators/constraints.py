@@ -2,13 +2,14 @@
 
 import reprlib
 import warnings
+from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.numerics.memory import require_memory
 from .._input.arrays import Place
-from .._input.labels import label_indices
+from .._input.costs import known_pairs
 from .._input.parameters import CONSTRAINTS, check_parameters
 from ..tags._schemes import SCHEMES, parse, tabulate
 
@@ -19,33 +20,19 @@ class Forbidden(NamedTuple):
     first: np.ndarray
     last: np.ndarray
     pairs: np.ndarray
+    unreachable: list[Any]  # The labels that no allowed labelling holds.
 
 
-def forbidden_by(constraints: Any, classes: np.ndarray) -> Forbidden:
-    """Translate the tagger's `constraints` parameter."""
-    check_parameters(constraints=constraints)
-    require_memory(
-        10 * len(classes) ** 2,  # Each pair has a weight, and two bytes of masks.
-        f"The transitions between {len(classes)} labels",
-        "Use fewer labels, and check that y holds the labels and not the words.",
-    )
+def forbidden_by(constraints: Any, classes: np.ndarray) -> Forbidden | None:
+    """Translate the tagger's `constraints` parameter. The masks must not be changed."""
+    if constraints is None:
+        return None
     if isinstance(constraints, str):
-        return _forbidden_by_scheme(constraints, classes.tolist())
-    none = np.zeros(len(classes), bool)
-    forbidden = Forbidden(none, none, np.zeros((len(classes),) * 2, bool))
-    if constraints is not None:
-        labels = [label for pair in constraints for label in pair]
-        indices = label_indices(labels, classes).reshape(-1, 2)
-        if (indices < 0).any():
-            # Not an error, since a fold of a cross-validation may lack a rare label.
-            warnings.warn(
-                f"constraints names the label {labels[indices.argmin()]!r}, which training never "
-                "saw. Pairs with such a label have no effect.",
-                stacklevel=2,
-            )
-        source, target = indices[(indices >= 0).all(axis=1)].T
-        forbidden.pairs[source, target] = True
-    return forbidden
+        return _forbidden_by_scheme(constraints, tuple(classes.tolist()))
+    check_parameters(constraints=constraints)
+    none, pairs = np.zeros(len(classes), bool), np.zeros((len(classes),) * 2, bool)
+    pairs[*known_pairs("constraints", constraints, classes)[0].T] = True
+    return Forbidden(none, none, pairs, [])
 
 
 def warn_if_broken(
@@ -64,20 +51,19 @@ def warn_if_broken(
         )
 
 
-def warn_if_unreachable(name: str, forbidden: Forbidden, classes: np.ndarray) -> None:
+def warn_if_unreachable(name: Any, forbidden: Forbidden) -> None:
     """Warn of labels that no allowed labelling holds, as I-X without a B-X to open its span."""
-    first, last, pairs = forbidden
-    # In each scheme, a label that needs a span's opening or closing tag may stand right beside it.
-    unreachable = (first & pairs[~first].all(axis=0)) | (last & pairs[:, ~last].all(axis=1))
-    if unreachable.any():
+    if forbidden.unreachable:
         warnings.warn(
-            f"constraints={name!r} rules out {reprlib.repr(classes[unreachable].tolist())} "
+            f"constraints={name!r} rules out {reprlib.repr(forbidden.unreachable)} "
             f"everywhere, since no label can open or close their spans. {_how_to_convert(name)}",
             stacklevel=2,
         )
 
 
-def _forbidden_by_scheme(name: str, labels: list[Any]) -> Forbidden:
+@lru_cache(maxsize=16)  # Every prediction asks.
+def _forbidden_by_scheme(name: str, labels: tuple[Any, ...]) -> Forbidden:
+    check_parameters(constraints=name)
     prefixes = dict.fromkeys(SCHEMES[CONSTRAINTS[name]])
     for label in labels:
         if not (label == "O" or (parse(label) and label[0] in prefixes)):
@@ -86,10 +72,13 @@ def _forbidden_by_scheme(name: str, labels: list[Any]) -> Forbidden:
                 f"{', '.join(repr(prefix + '-NP') for prefix in prefixes)}; got {label!r}. "
                 f"{_how_to_convert(name)} For other labels, list the forbidden (from, to) pairs."
             )
-    table = tabulate(labels)
+    table = tabulate(list(labels))
     must_go_on = table.opens & (name != "bio")  # IOB2 alone has no tag that closes a span.
     pairs = (must_go_on[:, None] | table.continues) & ~table.joins
-    return Forbidden(table.continues, must_go_on, pairs)
+    first, last = table.continues, must_go_on
+    # In each scheme, a label that needs a span's opening or closing tag may stand right beside it.
+    unreachable = (first & pairs[~first].all(axis=0)) | (last & pairs[:, ~last].all(axis=1))
+    return Forbidden(first, last, pairs, list(compress(labels, unreachable)))
 
 
 def _how_to_convert(name: str) -> str:

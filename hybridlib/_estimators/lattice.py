@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._core.structures import decoding
-from .._core.structures.chain import Chains
 from .._core.structures.chain.nbest import nbest
 from .._input.labels import checked_indices, label_indices
 from .._input.sequences import Layout
@@ -16,26 +15,28 @@ from .constraints import Forbidden
 
 
 class Lattice:
-    """Scores for every labelling of some sequences, with -inf on whatever is ruled out.
+    """Scores for every labelling of some examples, with -inf on whatever is ruled out.
 
-    It takes ownership of `scores`.
+    It takes ownership of the tables. `cliques` holds the cliques' own scores, if they have any.
     """
 
     def __init__(
-        self, scores: np.ndarray, starts: np.ndarray, transitions: Any, forbidden: Forbidden
+        self,
+        structure: Any,
+        layout: Layout,
+        scores: np.ndarray,
+        transitions: np.ndarray,
+        cliques: np.ndarray | None = None,
     ) -> None:
-        transitions = np.array(transitions, dtype=np.float64, order="C")
-        # Users may edit the fitted arrays, and compiled code would read past a short one.
-        if not transitions.shape == forbidden.pairs.shape == (scores.shape[1],) * 2:
-            raise ValueError("The shapes of transitions_ and the weights must match classes_.")
-        if not (transitions < np.inf).all():
-            raise ValueError("transitions_ holds NaN or +inf.")
-        transitions[forbidden.pairs] = -np.inf
-        edges = np.unique(starts)  # An empty sequence has no first or last token.
-        scores[np.ix_(edges[:-1], forbidden.first)] = -np.inf
-        scores[np.ix_(edges[1:] - 1, forbidden.last)] = -np.inf
-        self.scores, self.starts, self.transitions = scores, starts, transitions
-        self.layout, self.structure = Layout(starts), Chains(starts, len(transitions))
+        self.structure, self.layout, self.starts = structure, layout, layout.starts
+        self.scores, self.transitions, self.cliques = scores, transitions, cliques
+
+    def forbid(self, forbidden: Forbidden) -> None:
+        """Apply a chain's constraints."""
+        self.transitions[forbidden.pairs] = -np.inf
+        filled = self.starts[1:] > self.starts[:-1]  # An empty sequence has no first or last token.
+        self.scores[self.starts[:-1][filled, None], forbidden.first] = -np.inf
+        self.scores[self.starts[1:][filled, None] - 1, forbidden.last] = -np.inf
 
     def pin(self, known: Any, classes: np.ndarray) -> None:
         """Rule out every label but the known one, wherever there is one."""
@@ -51,18 +52,18 @@ class Lattice:
 
     def best(self) -> np.ndarray:
         """Return each token's label in the best labelling of its sequence."""
-        labels, totals = decoding.best(self.structure, self.scores, self.transitions)
-        _require_a_labelling(totals)
+        labels, totals = self._run(decoding.best)
+        self._require_a_labelling(totals)
         return labels
 
     def marginals(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each token's distribution over labels, and each sequence's log-partition."""
-        table, log_partitions = decoding.marginals(self.structure, self.scores, self.transitions)
-        _require_a_labelling(log_partitions)
+        table, log_partitions = self._run(decoding.marginals)
+        self._require_a_labelling(log_partitions)
         return table, log_partitions
 
     def nbest(self, n: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield each sequence's n best labellings, and their probabilities."""
+        """Yield each chain's n best labellings, and their probabilities."""
         log_partitions = self._centre()
         for (start, end), log_z in zip(pairwise(self.starts), log_partitions, strict=True):
             paths, totals = nbest(self.scores[start:end], self.transitions, n)
@@ -74,8 +75,18 @@ class Lattice:
         indices = checked_indices(labels, classes, lambda i: self.layout.place(tokens[i]))
         log_partitions = self._centre()
         self._keep_only(tokens, indices)
-        totals = decoding.marginals(self.structure, self.scores, self.transitions)[1]
+        totals = self._run(decoding.marginals)[1]
         return np.minimum(totals - log_partitions, 0)
+
+    def _run(self, inference: Any) -> tuple[np.ndarray, np.ndarray]:
+        return inference(self.structure, self.scores, self.transitions, self.cliques)
+
+    def _require_a_labelling(self, totals: np.ndarray) -> None:
+        if -np.inf in totals.tolist():
+            raise ValueError(
+                f"The constraints forbid every labelling of {self.layout.nouns.example} "
+                f"{totals.argmin()} that agrees with its known labels, if it has any."
+            )
 
     def _given(self, y: Any, name: str) -> tuple[list[int], list[Any]]:
         """Return the tokens whose label is not None, and those labels."""
@@ -96,11 +107,3 @@ class Lattice:
         """
         self.scores -= np.take_along_axis(self.scores, self.best()[:, None], axis=1)
         return self.marginals()[1]
-
-
-def _require_a_labelling(totals: np.ndarray) -> None:
-    if np.isneginf(totals).any():
-        raise ValueError(
-            f"The constraints forbid every labelling of sequence {totals.argmin()} that agrees "
-            "with its known labels, if it has any."
-        )

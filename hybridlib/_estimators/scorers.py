@@ -6,19 +6,26 @@ import numpy as np
 
 from .._core.models.gram import kernel_scores
 from .._core.models.kernel_functions import Kernel, make_kernel
-from .._input.arrays import Matrix, canonical
+from .._input.arrays import Matrix, SparseRows, canonical
 from .._input.parameters import check_parameters
+from .._storage.parts import Part
+from .products import sparse_product
 
 
 class LinearScorer(NamedTuple):
     """Scores are X @ coef + intercept."""
 
-    coef: np.ndarray  # features by labels
+    coef: Any  # features by labels, as an array or a CSR array
     intercept: np.ndarray
 
-    def scores(self, X: Matrix) -> np.ndarray:
+    def scores(self, X: Matrix | SparseRows) -> np.ndarray:
         """Return a new table, tokens by labels."""
-        return X @ self.coef + self.intercept
+        # Users may edit the fitted arrays, and compiled code would read past a short one.
+        if self.coef.shape[:-1] != X.shape[1:]:
+            raise ValueError(f"coef_ has shape {self.coef.shape[::-1]}, for {X.shape[1]} features.")
+        if isinstance(X, np.ndarray):
+            return X @ self.coef + self.intercept
+        return sparse_product(X, self.coef, self.intercept)
 
 
 class KernelScorer(NamedTuple):
@@ -30,7 +37,7 @@ class KernelScorer(NamedTuple):
     support: Any
     cache_size: float
 
-    def scores(self, X: Matrix) -> np.ndarray:
+    def scores(self, X: Matrix | SparseRows) -> np.ndarray:
         """Return a new table, tokens by labels."""
         products = kernel_scores(
             self.kernel, canonical(X), self.support, self.coef, self.cache_size
@@ -38,13 +45,13 @@ class KernelScorer(NamedTuple):
         return products + self.intercept
 
 
-def scorer_of(model: Any) -> Any:
-    """Return a fitted estimator's scorer."""
-    if model._kernel is None:
-        return LinearScorer(model.coef_.T, model.intercept_)
+def scorer_of(model: Any, prefix: str = "") -> Any:
+    """Return a fitted estimator's scorer for one part. The cliques' leaves out `transitions_`."""
+    part, intercept = Part(vars(model), prefix), np.zeros(1) if prefix else model.intercept_
+    if part.get("_kernel") is None:
+        return LinearScorer(part.weights(), intercept)
     check_parameters(cache_size=model.cache_size)
-    kernel = make_kernel(*model._kernel)
-    support = kernel.operand(getattr(model, "support_vectors_", None), model.support_)
-    return KernelScorer(
-        model.dual_coef_.T, model.intercept_, kernel, support, float(model.cache_size)
-    )
+    kernel = make_kernel(*part.get("_kernel"))
+    support = kernel.operand(part.get("support_vectors_"), part.get("support_"))
+    coef = part.get("dual_coef_").T
+    return KernelScorer(coef, intercept, kernel, support, float(model.cache_size))

@@ -1,6 +1,6 @@
 """A fit in two steps, for `fit` and for the modules that fit many times or in their own way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,26 @@ from .._core.models.kernel import KernelModel
 from .._core.models.kernel_functions import Kernel, make_kernel
 from .._core.models.linear import LinearModel
 from .._core.models.protocol import Model, Weights
+from .._core.models.seen import SeenModel
 from .._core.penalty import Penalty
 from .._core.solve import solve
 from .._core.training import TrainingSet
 from .._input.arrays import Matrix, canonical, weighted_variance
+from .._input.costs import cost_table
+from .._storage.parts import PRIVATE, parts_of
+from .resources import count_threads
 
 
 @dataclass
 class Training:
-    """Training input, checked and packed for the core."""
+    """Training input, checked and packed for the core. Lists follow `data.inputs`."""
 
     data: TrainingSet  # Without the examples that are empty or weigh nothing.
-    positions: np.ndarray  # Of each row of data.X among the caller's samples or tokens.
+    positions: list[np.ndarray]  # Of each row among the caller's samples, tokens or cliques.
     attributes: dict[str, Any]  # Fitted attributes that the input alone decides, such as classes_.
-    kernel: Kernel | None = None  # With gamma resolved; None for a linear model.
+    graphs: tuple[np.ndarray, np.ndarray] | None = None  # Each example's first clique; the cliques.
+    kernels: list[Kernel] = field(default_factory=list)  # With gamma resolved.
+    cost: str | np.ndarray = "hamming"
     _model: Model | None = None
 
     def with_features_of(self, fitted: Any, X: Matrix) -> "Training":
@@ -32,16 +38,15 @@ class Training:
         if not self.attributes.get("_encoder"):
             return self
         attributes = {name: getattr(fitted, name) for name in self.attributes}
-        return replace(self, data=self.data._replace(X=X[self.positions]), attributes=attributes)
+        return replace(self, data=self.data._replace(X=X[self.positions[0]]), attributes=attributes)
 
     def fit(self, estimator: Any) -> None:
         """Fit the estimator that this was prepared for, whose alpha and lam may have changed."""
         self._model = self._model or self._score_model(estimator)
         solution = solve(
             self._model,
-            # The costs agree on single labels, so the classifier has no such parameter.
-            Loss(float(estimator.alpha), getattr(estimator, "cost", "hamming")),
-            Penalty(float(estimator.lam)),
+            Loss(float(estimator.alpha), self.cost),
+            Penalty(float(estimator.lam), float(estimator.l1)),
             solver=estimator.solver,
             tol=float(estimator.tol),
             max_iter=int(estimator.max_iter),
@@ -49,10 +54,7 @@ class Training:
             verbose=bool(estimator.verbose),
             start=estimator._state if estimator.warm_start else None,
         )
-        fitted = {
-            **self.attributes,
-            **self._scorer_attributes(solution.weights),
-            **estimator._shared_attributes(solution.weights.shared),
+        fitted = self._with_weights(solution.weights) | {
             "objective_": solution.objective,
             "duality_gap_": solution.duality_gap,
             "history_": solution.history,
@@ -60,44 +62,59 @@ class Training:
             "_state": solution.state,
         }
         # One assignment replaces any earlier fit, so Ctrl-C cannot split it.
-        settings = {name: value for name, value in vars(estimator).items() if name[-1] != "_"}
+        settings = {k: v for k, v in vars(estimator).items() if k[-1] != "_" and k not in PRIVATE}
         estimator.__dict__ = settings | fitted
 
     def _score_model(self, estimator: Any) -> Model:
-        fit_intercept = bool(estimator.fit_intercept)
-        if self.kernel is None:
-            return LinearModel(self.data, fit_intercept)
-        return KernelModel(self.data, [self.kernel], fit_intercept, float(estimator.cache_size))
+        fit_intercept, threads = bool(estimator.fit_intercept), count_threads(estimator.n_jobs)
+        if self.kernels:
+            cache_size = float(estimator.cache_size)
+            return KernelModel(self.data, self.kernels, fit_intercept, cache_size, threads=threads)
+        kind = SeenModel if estimator.pairs == "seen" else LinearModel
+        # Rotating the features would change the L1 norm of the weights.
+        return kind(self.data, fit_intercept, rotate=not estimator.l1, threads=threads)
 
-    def _scorer_attributes(self, weights: Weights) -> dict[str, Any]:
-        coef, intercept = weights.parts[0]
-        fitted = {"intercept_": intercept}
-        if self.kernel is None:
-            return fitted | {"_kernel": None, "coef_": coef.T}
-        support = np.flatnonzero(coef.any(axis=1))
-        if self.kernel.has_vectors:
-            fitted["support_vectors_"] = self.data.X[support]
-        return fitted | {
-            "_kernel": tuple(vars(self.kernel).values()),
-            "dual_coef_": coef[support].T,
-            "support_": self.positions[support],
-        }
+    def _with_weights(self, weights: Weights) -> dict[str, Any]:
+        """Return `attributes`, with those that hold these weights."""
+        fitted = self.attributes | {"intercept_": weights.parts[0][1]}
+        if "transitions_" in fitted:  # It comes as zeros, which stay if no example has a clique.
+            table = weights.shared if self.data.clique_X is None else weights.parts[1][1]
+            if table.size:
+                fitted["transitions_"] = table.reshape(fitted["transitions_"].shape)
+        for i, part in enumerate(parts_of(fitted)):
+            coef = weights.parts[i][0]
+            if not self.kernels:
+                part.set_weights(coef)
+                continue
+            support = np.flatnonzero(coef.any(axis=1))
+            part.update(
+                _kernel=tuple(vars(self.kernels[i]).values()),
+                dual_coef_=coef[support].T,
+                support_=self.positions[i][support],
+            )
+            if self.kernels[i].has_vectors:
+                part.update(support_vectors_=self.data.inputs[i][support])
+        return fitted
 
 
 def prepare(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Training:
     """Check the parameters and the input of a fit, leaving the estimator as it is."""
     estimator._check_parameters()
     training = estimator._read_training(X, y, sample_weight)
+    training.cost = cost_table(estimator.cost, training.attributes["classes_"])
     if estimator.kernel == "linear":
         return training
-    data = training.data._replace(X=canonical(training.data.X))
-    gamma = _gamma(estimator, data.X, np.repeat(data.sample_weight, data.lengths))
-    kernel = make_kernel(estimator.kernel, gamma, int(estimator.degree), float(estimator.coef0))
-    return replace(training, data=data, kernel=kernel)
+    inputs = dict(zip(("X", "clique_X"), map(canonical, training.data.inputs)))
+    data = training.data = training.data._replace(**inputs)
+    for part in data.parts():
+        gamma = _gamma(estimator, part.X, data.sample_weight[part.examples])
+        degree, coef0 = int(estimator.degree), float(estimator.coef0)
+        training.kernels.append(make_kernel(estimator.kernel, gamma, degree, coef0))
+    return training
 
 
 def read_labelled(fitted: Any, X: Any, y: Any) -> tuple[Matrix, np.ndarray, np.ndarray]:
-    """Return input in a fitted model's terms: its rows, where each example starts, and labels.
+    """Return a classifier's or a chain tagger's input: its rows, where examples start, and labels.
 
     A label is its position in `classes_`, or -1 if it has none.
     """

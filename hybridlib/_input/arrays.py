@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,20 @@ Place: TypeAlias = Callable[[int], str]  # Says where a row of packed data came 
 
 # Decoding adds scores along a sequence, so they need room below the largest float.
 LARGEST_SCORE = 1e290
+
+
+class SparseRows(NamedTuple):
+    """The parts of a CSR array. Making SciPy's own takes longer than scoring a short sentence."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+    shape: tuple[int, int]
+
+    def tocsr(self) -> sparse.csr_array:
+        # Given offsets of 64 bits, SciPy widens the indices to match.
+        indptr = self.indptr.astype(np.int32) if len(self.data) < 2**31 else self.indptr
+        return sparse.csr_array((self.data, self.indices, indptr), shape=self.shape)
 
 
 def check_storage(X: Any, name: str) -> None:
@@ -81,12 +95,12 @@ def check_gram(gram: np.ndarray) -> None:
         raise ValueError("A precomputed kernel must be symmetric: pass k(X_train, X_train).")
 
 
-def as_weights(sample_weight: Any, n: int, unit: str) -> np.ndarray:
-    """Return one finite, non-negative weight for each of n samples or sequences."""
+def as_weights(sample_weight: Any, n: int | None, unit: str) -> np.ndarray:
+    """Return one finite, non-negative weight for each of n examples, or of any number for None."""
     if sample_weight is None:
-        return np.ones(n)
+        return np.ones(n or 0)
     check_storage(sample_weight, "sample_weight")
-    expected = f"sample_weight must hold one number for each of the {n} {unit}s"
+    expected = f"sample_weight must hold one number for each {unit}"
     try:
         weights = np.asarray(sample_weight)
         if weights.dtype.kind not in "biufO":
@@ -94,8 +108,9 @@ def as_weights(sample_weight: Any, n: int, unit: str) -> np.ndarray:
         weights = weights.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{expected}: {error}") from None
+    n = weights.size if n is None else n
     if weights.shape not in ((), (n,)):
-        raise ValueError(f"{expected}; got shape {weights.shape}.")
+        raise ValueError(f"{expected}; got shape {weights.shape} for {n} {unit}s.")
     weights = np.full(n, weights)
     for i in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))):
         raise ValueError(
@@ -106,8 +121,9 @@ def as_weights(sample_weight: Any, n: int, unit: str) -> np.ndarray:
     return weights
 
 
-def canonical(X: Matrix) -> Matrix:
+def canonical(X: Matrix | SparseRows) -> Matrix:
     """Return X with each entry stored once, as norms and kernels assume."""
+    X = X.tocsr() if isinstance(X, SparseRows) else X
     if isinstance(X, np.ndarray) or X.has_canonical_format:
         return X
     merged = X.copy()

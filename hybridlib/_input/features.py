@@ -1,24 +1,20 @@
-"""Named features, by python-crfsuite's rules, as a sparse matrix.
-
-A corpus holds millions of feature strings, so lists of them meet no Python-level loop.
-"""
+"""Named features, by python-crfsuite's rules, as a sparse matrix."""
 
 import reprlib
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Set
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Set
 from decimal import Decimal
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache
 from itertools import compress, count, repeat
 from numbers import Real
-from operator import iconcat
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .arrays import Place, offsets, segment_of
-from .name_index import NameIndex, Names, pack_names
+from .arrays import Place, SparseRows, segment_of
+from .entries import Entries, drop_unused, read_flat_dicts, read_strings
+from .name_index import NameIndex, pack_names
 
 HOW_TO_MAKE_FEATURES = (
     "A token is a feature dict or a list of feature strings, and X is a list of sequences of "
@@ -28,28 +24,20 @@ _NUMBERS = (float, int, np.bool_, Real, Decimal)
 _BATCH = 512  # Tokens whose names are spelt out at once: few enough to stay in the CPU's cache.
 
 Vectors = dict[str, int]  # The length of the vector under each key.
-Entries = tuple[Names, np.ndarray, list[int]]  # Names, values, and how many each token has.
 
 
 def is_flat_list(token: Any) -> bool:
     """Tell whether a token lists its features, which may be names or numbers."""
-    is_vector = getattr(token, "ndim", 0) == 1 and not sparse.issparse(token)
-    return is_vector or isinstance(token, list | tuple)
+    if isinstance(token, (list, tuple)):
+        return True
+    return getattr(token, "ndim", 0) == 1 and not sparse.issparse(token)
 
 
 class Encoder:
-    """A fixed set of named features, each with its column."""
+    """A set of distinct named features, each with its position as its column."""
 
-    def __init__(self, index: NameIndex, vectors: Vectors) -> None:
-        self._index = index
-        self.vectors = vectors
-
-    @classmethod
-    def of(cls, names: list[str], vectors: Vectors | None = None) -> "Encoder":
-        """Return the encoder that gives these names their positions as columns."""
-        index = NameIndex()
-        index.add(pack_names(names))
-        return cls(index, vectors or {})
+    def __init__(self, names: list[str], vectors: Vectors) -> None:
+        self._index, self.vectors = NameIndex(names), vectors
 
     @property
     def n_features(self) -> int:
@@ -64,45 +52,85 @@ class Encoder:
         """Each name's column. It is made on request, being several times the index's size."""
         return dict(zip(self.names(), count()))
 
-    def encode(self, tokens: list[Any], place: Place) -> sparse.csr_array:
-        """Return the tokens' matrix, leaving out the features that have no column."""
-        parts = _csr_parts(tokens, self._index.find, dict(self.vectors), place)
-        X = sparse.csr_array(parts, shape=(len(tokens), self.n_features))
-        if len(tokens) >= 20 and self.n_features and not X.nnz:
+
+class Encoding:
+    """The matrix of a stream of tokens, of which only one batch is held at a time.
+
+    Given an encoder, it leaves out the features that have no column. Otherwise it learns one,
+    which numbers features as they first appear.
+    """
+
+    def __init__(self, encoder: Encoder | None, place: Place, min_freq: float = 1) -> None:
+        self._encoder, self._place, self._min_freq = encoder or Encoder([], {}), place, min_freq
+        self._columns_of = self._encoder._index.find if encoder else self._encoder._index.add
+        self._vectors = dict(self._encoder.vectors)
+        self._waiting: list[Any] = []
+        self._n_tokens, self._any_known = 0, False
+        # These grow in place, where joining a list of arrays would need twice the memory.
+        self._values, self._columns, self._starts = bytearray(), bytearray(), bytearray(8)
+
+    def add(self, tokens: list[Any]) -> None:
+        """Append a row for each token."""
+        for start in range(0, len(tokens), _BATCH):
+            self._waiting += tokens[start : start + _BATCH]
+            if len(self._waiting) >= _BATCH:
+                self._encode_waiting()
+
+    def rows(self) -> SparseRows:
+        """End the stream, and return its matrix."""
+        self._encode_waiting()
+        if self._n_tokens >= 20 and self._encoder.n_features and not self._any_known:
             warnings.warn(
-                f"None of these {len(tokens)} tokens has a feature that training saw, so their "
+                f"None of these {self._n_tokens} tokens has a feature that training saw, so their "
                 "labels are guesses. Make their features as you made the training set's.",
                 stacklevel=2,
             )
-        return X
-
-
-def learn_features(
-    tokens: list[Any], weights: np.ndarray, min_freq: float, place: Place
-) -> tuple[sparse.csr_array, Encoder]:
-    """Return the tokens' matrix, and an encoder that numbers features as they first appear."""
-    index = NameIndex()
-    vectors: Vectors = {}
-    parts = _csr_parts(tokens, index.add, vectors, place)
-    X = sparse.csr_array(parts, shape=(len(tokens), index.size))
-    if min_freq <= 1:
-        return X, Encoder(index, vectors)
-    X.sum_duplicates()
-    # A weight of n stands for n copies, but a small weight does not make a feature rarer.
-    copies = np.repeat(np.maximum(weights, 1), np.diff(X.indptr))
-    frequent = np.bincount(X.indices, copies, X.shape[1]) >= min_freq
-    if not frequent.any():
-        warnings.warn(
-            f"min_freq={min_freq} leaves no feature, so the tagger ignores its input. Lower it.",
-            stacklevel=2,
+        return SparseRows(
+            np.frombuffer(self._values, np.float64),
+            np.frombuffer(self._columns, np.int32),
+            np.frombuffer(self._starts, np.int64),
+            (self._n_tokens, self._encoder.n_features),
         )
-    kept = list(compress(index.names(), frequent))
-    return X[:, np.flatnonzero(frequent)], Encoder.of(kept, vectors)
+
+    def learnt(self, weights: np.ndarray) -> tuple[sparse.csr_array, Encoder]:
+        """End a stream of tokens with these weights. Apply min_freq, and return the encoder too."""
+        X, self._encoder.vectors = self.rows().tocsr(), self._vectors
+        if self._min_freq <= 1:
+            return X, self._encoder
+        X.sum_duplicates()
+        # A weight of n stands for n copies, but a small weight does not make a feature rarer.
+        copies = np.repeat(np.maximum(weights, 1), np.diff(X.indptr))
+        frequent = np.bincount(X.indices, copies, X.shape[1]) >= self._min_freq
+        if not frequent.any():
+            warnings.warn(
+                f"min_freq={self._min_freq} leaves no feature, so the tagger ignores its input. "
+                "Lower it.",
+                stacklevel=2,
+            )
+        X.eliminate_zeros()
+        kept = list(compress(self._encoder.names(), frequent))
+        return X[:, np.flatnonzero(frequent)], Encoder(kept, self._vectors)
+
+    def _encode_waiting(self) -> None:
+        tokens, self._waiting = self._waiting, []
+        names, values, ends = (
+            read_flat_dicts(tokens)
+            or read_strings(tokens)
+            or _spell_out(tokens, self._n_tokens, self._vectors, self._place)
+        )
+        columns = self._columns_of(names)
+        # A listed 0 adds nothing to a score, but it counts towards min_freq.
+        kept = drop_unused(columns, values, ends, len(self._values) // 8, self._min_freq > 1)
+        self._any_known = self._any_known or kept > 0 or bool((columns >= 0).any())
+        self._n_tokens += len(tokens)
+        self._values += values[:kept].data
+        self._columns += columns[:kept].data
+        self._starts += ends.data
 
 
 def warn_if_labels_leak(tokens: list[Any], labels: list[Any]) -> None:
     """Warn if each of the first tokens, which have been checked, has its label as a feature."""
-    tokens, labels = tokens[:300], labels[:300]
+    labels = labels[: len(tokens)]
     if len(tokens) >= 50 and len(set(labels)) > 1 and all(map(_label_feature, tokens, labels)):
         warnings.warn(
             f"Each of the first {len(tokens)} tokens has its own label among its features, as in "
@@ -126,36 +154,6 @@ def _label_feature(token: Any, label: Any) -> str | None:
     return None
 
 
-def _csr_parts(
-    tokens: list[Any], columns_of: Callable[[Names], np.ndarray], vectors: Vectors, place: Place
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    columns, values, lengths = [np.empty(0, np.int32)], [np.empty(0)], []
-    for first in range(0, len(tokens), _BATCH):
-        batch = tokens[first : first + _BATCH]
-        names, numbers, sizes = _plain_strings(batch) or _spell_out(batch, first, vectors, place)
-        columns.append(columns_of(names))
-        values.append(numbers)
-        lengths += sizes
-    indices, data, indptr = np.concatenate(columns), np.concatenate(values), offsets(lengths)
-    seen = indices >= 0
-    if not seen.all():
-        indptr -= np.searchsorted(np.flatnonzero(~seen), indptr)
-        indices, data = indices[seen], data[seen]
-    if len(indices) < 2**31:
-        indptr = indptr.astype(np.int32)  # Otherwise SciPy widens the indices to match.
-    return data, indices, indptr
-
-
-def _plain_strings(tokens: list[Any]) -> Entries | None:
-    """Return the features of tokens that are all lists of strings, or else None."""
-    if set(map(type, tokens)) <= {list, tuple}:
-        lengths = list(map(len, tokens))
-        with suppress(TypeError):
-            names = pack_names(reduce(iconcat, tokens, []))
-            return names, np.broadcast_to(1.0, sum(lengths)), lengths
-    return None
-
-
 def _spell_out(tokens: list[Any], first: int, vectors: Vectors, place: Place) -> Entries:
     """Return the features of tokens of any form. The first is token `first` of the whole batch."""
     names: list[str] = []
@@ -173,7 +171,7 @@ def _spell_out(tokens: list[Any], first: int, vectors: Vectors, place: Place) ->
             f"X holds NaN or infinity at {place(first + segment_of(np.array(ends), int(i)))}, "
             f"feature {names[i]!r}. Features must be finite."
         )
-    return pack_names(names), numbers, np.diff(ends).tolist()
+    return Entries(pack_names(names), numbers, np.array(ends[1:], np.int64))
 
 
 def _add_token(token: Any, names: list[str], values: list[float], vectors: Vectors) -> None:

@@ -4,6 +4,7 @@ A dict spends most of a large corpus's encoding time chasing pointers to its key
 Here the names lie end to end as UTF-8 bytes, each followed by a NUL.
 """
 
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,22 +20,37 @@ class Names(NamedTuple):
     bounds: np.ndarray
 
 
+def terminated(strings: list[str]) -> np.ndarray:
+    """Return strings as bytes, each followed by a NUL. Raise TypeError for anything else."""
+    return np.frombuffer(bytearray("\0".join(strings) + "\0", "utf-8", "surrogatepass"), np.uint8)
+
+
 def pack_names(names: list[str]) -> Names:
     """Lay names end to end. Raise TypeError if one of them is not a string."""
-    text = np.frombuffer(bytearray("\0".join(names) + "\0", "utf-8", "surrogatepass"), np.uint8)
-    ends = np.flatnonzero(text == 0) + 1
-    if len(ends) != len(names):  # Some name holds a NUL of its own.
-        ends = np.cumsum([len(name.encode("utf-8", "surrogatepass")) + 1 for name in names])
-    return Names(text, np.concatenate([[0], ends]).astype(np.int64))
+    text, bounds = terminated(names), np.zeros(len(names) + 1, np.int64)
+    (nuls,) = (text == 0).nonzero()
+    if len(nuls) == len(names):
+        bounds[1:] = nuls + 1
+    else:  # Some name holds a NUL of its own.
+        bounds[1:] = np.cumsum([len(name.encode("utf-8", "surrogatepass")) + 1 for name in names])
+    return Names(text, bounds)
 
 
 class NameIndex:
     """Numbers names from 0 in the order of their arrival. Threads may `find` at the same time."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._stored = Names(np.zeros(0, np.uint8), np.zeros(1, np.int64))
-        self._slots = np.full(1, -1, np.int32)
+    def __init__(self, distinct_names: list[str]) -> None:
+        self.size, self._stored = len(distinct_names), pack_names(distinct_names)
+
+    @cached_property
+    def _slots(self) -> np.ndarray:
+        """The table, which is at least half empty even when `_stored` is full."""
+        text, bounds = self._stored
+        slots = np.full(2 << (len(bounds) - 1).bit_length(), -1, np.int32)
+        # Each name is copied onto itself, and takes a slot.
+        names = Names(text, bounds[: self.size + 1])
+        _add(names, self._stored, slots, 0, np.empty(self.size, np.int32))
+        return slots
 
     def find(self, names: Names) -> np.ndarray:
         """Return each name's number, or -1 if it has none."""
@@ -59,18 +75,14 @@ class NameIndex:
         return [text[a : b - 1].decode("utf-8", "surrogatepass") for a, b in pairwise(bounds)]
 
     def _reserve(self, n_names: int, n_bytes: int) -> None:
-        """Make room for this much in all, with at least half of the slots left empty."""
+        """Make room for this much in all."""
         text, bounds = self._stored
         if n_bytes > len(text):
             text = np.pad(text, (0, 2 * n_bytes - len(text)))
-            self._stored = Names(text, bounds)
         if n_names >= len(bounds):
-            capacity = 1 << n_names.bit_length()
-            self._stored = Names(text, np.zeros(capacity + 1, np.int64))
-            self._slots = np.full(2 * capacity, -1, np.int32)
-            # Each old name is copied onto itself, and takes a slot in the larger table.
-            old = Names(text, bounds[: self.size + 1])
-            _add(old, self._stored, self._slots, 0, np.empty(self.size, np.int32))
+            bounds = np.pad(bounds, (0, (1 << n_names.bit_length()) - len(bounds)))
+            vars(self).pop("_slots", None)
+        self._stored = Names(text, bounds)
 
 
 @step

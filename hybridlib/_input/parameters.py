@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.loss import COSTS
 from .._core.solve import SOLVERS
+from .costs import check_cost
 
 Rule = tuple[Callable[[Any], bool], str]
 # The tagging scheme that each of the tagger's named constraints enforces.
@@ -74,6 +74,7 @@ COUNT: Rule = (lambda v: is_integer(v) and v >= 1, "an integer, 1 or more")
 _RULES: dict[str, Rule] = {
     "alpha": (lambda v: is_number(v) and 0 <= v <= 1, "a number from 0 to 1"),
     "lam": _POSITIVE,
+    "l1": NONNEGATIVE,
     "kernel": (
         lambda v: callable(v) or _is_in(v, "linear", "rbf", "poly", "precomputed"),
         "'linear', 'rbf', 'poly', a callable or, for the classifier, 'precomputed'",
@@ -87,7 +88,7 @@ _RULES: dict[str, Rule] = {
     "cache_size": _POSITIVE,
     "fit_intercept": _FLAG,
     "class_weight": (_is_class_weight, "None, 'balanced' or a dict of finite weights, 0 or more"),
-    "cost": (lambda v: _is_in(v, *COSTS), f"one of {COSTS}"),
+    "pairs": (lambda v: _is_in(v, "all", "seen"), "'all' or 'seen'"),
     "min_freq": NONNEGATIVE,
     "constraints": (
         _is_constraints,
@@ -98,6 +99,7 @@ _RULES: dict[str, Rule] = {
     "max_iter": COUNT,
     "warm_start": _FLAG,
     "random_state": (_is_seed, "None, an integer from 0 to 2**32 - 1 or a RandomState"),
+    "n_jobs": (lambda v: v is None or (is_integer(v) and v != 0), "None or an integer, not 0"),
     "verbose": (lambda v: isinstance(v, Integral | np.bool_), "True or False"),
 }
 
@@ -120,6 +122,20 @@ def check_parameters(**parameters: Any) -> None:
             f"solver={parameters['solver']!r} needs a smooth loss, which means alpha=1; "
             f"got alpha={parameters['alpha']!r}. Use solver='auto'."
         )
+    if "cost" in parameters:
+        check_cost(parameters["cost"])
+    for name, plain in (("l1", 0), ("pairs", "all")):
+        if (value := parameters.get(name, plain)) == plain:
+            continue
+        if parameters.get("kernel", "linear") != "linear":
+            raise ValueError(
+                f"{name}={value!r} needs kernel='linear', since a kernel model has no weight for "
+                "each feature."
+            )
+        if parameters.get("solver") in ("cg", "lbfgs"):
+            raise ValueError(
+                f"solver={parameters['solver']!r} cannot take {name}={value!r}. Use solver='auto'."
+            )
 
 
 def as_alpha(alpha: Any) -> float:

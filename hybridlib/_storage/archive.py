@@ -13,7 +13,7 @@ from .._core.numerics.memory import require_memory
 from .atomic import replacing
 
 FORMAT = "hybridlib"
-VERSION = 1
+VERSION = 2
 _HEADER = "model.json"
 
 
@@ -44,7 +44,7 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str
                 text = archive.read(_HEADER) if _HEADER in archive.namelist() else b"null"
                 header = json.loads(text.decode("utf-8", "surrogatepass"))
                 is_ours = isinstance(header, dict) and header.get("format") == FORMAT
-                if is_ours and header.get("version") == VERSION:
+                if is_ours and header.get("version") in range(1, VERSION + 1):
                     return header, _read_arrays(archive)
         except MemoryError:
             raise

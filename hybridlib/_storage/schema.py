@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from .._core.numerics.memory import require_memory
 from .._input.arrays import LARGEST_SCORE, Matrix, check_storage
 from .._input.features import Encoder
 from .._input.labels import check_labels, plain_value
 from .._input.parameters import check_parameters, is_integer, is_number
+from .parts import Part, compact, parts_of
 
 _LABEL_DTYPE = re.compile(r"[<>|]([biuf]\d{1,2}|U\d{1,6}|O)")
 _CSR = ("data", "indices", "indptr")
@@ -22,32 +25,28 @@ def describe(
     estimator: str, parameters: dict[str, Any], fitted: Mapping[str, Any]
 ) -> tuple[dict[str, Any], Arrays]:
     """Return the fields of an estimator with these checked parameters and these attributes."""
-    kernel, encoder = fitted["_kernel"], fitted.get("_encoder")
+    kernel = fitted.get("_kernel")
     if callable(parameters["kernel"]) or (kernel and callable(kernel[0])):
         raise ValueError(
             "A model with a callable kernel cannot be saved, because a model file holds no code. "
             "Use a built-in kernel, or pickle the estimator."
         )
-    names = encoder.names() if encoder else fitted.get("feature_names_in_")
-    header = {
+    header: dict[str, Any] = {
         "estimator": estimator,
         "parameters": {name: _plain(name, value) for name, value in parameters.items()},
         "classes": [_scalar(label) for label in fitted["classes_"]],
         "classes_dtype": np.asarray(fitted["classes_"]).dtype.str,
-        "n_features": int(fitted["n_features_in_"]),
-        "feature_names": None if names is None else list(names),
-        "vector_lengths": encoder.vectors if encoder else {},
-        "kernel": kernel,
-        "objective": fitted["objective_"],
-        "duality_gap": fitted["duality_gap_"],
     }
-    arrays = {"weights": np.asarray(fitted["dual_coef_" if kernel else "coef_"]).T}
-    for name in ("intercept", "history", "transitions", "support", "support_vectors"):
-        field, value = name.removeprefix("support_"), fitted.get(f"{name}_")
-        if sparse.issparse(value):
-            arrays |= {f"{field}_{part}": getattr(value, part) for part in _CSR}
-        elif value is not None:
-            arrays[field] = np.asarray(value)
+    for name in ("objective", "duality_gap"):
+        header[name] = None if np.isnan(fitted[f"{name}_"]) else fitted[f"{name}_"]
+    names = ("intercept", "history", "transitions")
+    arrays = {name: np.asarray(fitted[f"{name}_"]) for name in names if f"{name}_" in fitted}
+    # Version 0.1.0 promised back every name, so only the settings that it lacked drop any.
+    prune = parameters["l1"] > 0 or parameters.get("pairs") == "seen"
+    for part in parts_of(fitted):
+        fields, tables = _describe_part(part, prune)
+        Part(header, part.prefix).update(**fields)
+        Part(arrays, part.prefix).update(**tables)
     try:
         fitted_attributes(header, arrays)
     except (TypeError, ValueError, OverflowError) as error:
@@ -55,12 +54,47 @@ def describe(
     return header, arrays
 
 
+def _describe_part(part: Part, prune: bool) -> tuple[dict[str, Any], Arrays]:
+    kernel, encoder, n_features = map(part.get, ("_kernel", "_encoder", "n_features_in_"))
+    names = encoder.names() if encoder else part.get("feature_names_in_")
+    weights: Any = np.asarray(part.get("dual_coef_")).T if kernel else part.weights()
+    if prune and encoder and not kernel and weights.shape[0] == n_features:
+        used = (weights != 0).sum(axis=1) > 0  # A name with no weight acts like an unknown one.
+        weights, names, n_features = weights[used], list(compress(names, used)), used.sum()
+    arrays = {"weights": weights if kernel else compact(weights)}
+    if sparse.issparse(arrays["weights"]):
+        cells = arrays["weights"].tocoo()
+        arrays = {
+            "weights_data": cells.data,
+            "weights_rows": cells.row,
+            "weights_columns": cells.col,
+            "weights_shape": np.array(cells.shape),
+        }
+    if kernel:
+        arrays["support"], vectors = np.asarray(part.get("support_")), part.get("support_vectors_")
+        if sparse.issparse(vectors):
+            arrays |= {f"vectors_{name}": getattr(vectors, name) for name in _CSR}
+        elif vectors is not None:
+            arrays["vectors"] = np.asarray(vectors)
+    fields = {
+        "n_features": int(n_features),
+        "feature_names": None if names is None else list(names),
+        "vector_lengths": encoder.vectors if encoder else {},
+        "kernel": kernel,
+    }
+    return fields, arrays
+
+
 def _plain(name: str, value: Any) -> Any:
     if value is None or isinstance(value, np.random.RandomState):
         return None
+    if name == "cost" and isinstance(value, Mapping):
+        return {"pairs": [[*map(_scalar, pair), _scalar(cost)] for pair, cost in value.items()]}
+    if name == "cost" and not isinstance(value, str):
+        return np.asarray(value).tolist()
     if name in ("class_weight", "constraints") and not isinstance(value, str):
-        pairs = value.items() if isinstance(value, Mapping) else value
-        return [[_scalar(first), _scalar(second)] for first, second in pairs]
+        rows = value.items() if isinstance(value, Mapping) else value
+        return [list(map(_scalar, row)) for row in rows]
     return _scalar(value)
 
 
@@ -82,40 +116,63 @@ def constructor_arguments(header: dict[str, Any]) -> dict[str, Any]:
     if isinstance(parameters.get("constraints"), list):
         check_parameters(constraints=parameters["constraints"])
         parameters["constraints"] = [tuple(pair) for pair in parameters["constraints"]]
+    if isinstance(parameters.get("cost"), dict):
+        parameters["cost"] = {(a, b): cost for a, b, cost in parameters["cost"]["pairs"]}
     return parameters
 
 
 def fitted_attributes(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     """Return the fitted attributes that these fields describe, if they are consistent."""
-    is_tagger = header["estimator"] == "HybridTagger"
-    classes = _classes(header["classes"], header["classes_dtype"])
-    k, d = len(classes), header["n_features"]
-    _require(is_integer(d) and d >= 0, "n_features is not a count.")
-    _require(is_number(header["objective"]), "objective is not a number.")
-    _require(is_number(header["duality_gap"]), "duality_gap is not a number.")
+    estimator, classes = header["estimator"], _classes(header["classes"], header["classes_dtype"])
+    k, is_tagger = len(classes), estimator != "HybridClassifier"
     history = _floats(arrays, "history", (None, 3), bounded=False)
-    fitted = _names(header, d, is_tagger) | {
+    fitted = {
         "classes_": classes,
-        "n_features_in_": d,
         "intercept_": _floats(arrays, "intercept", (k,)),
-        "objective_": float(header["objective"]),
-        "duality_gap_": float(header["duality_gap"]),
         "history_": history,
         "n_iter_": len(history),
     }
+    for name in ("objective", "duality_gap"):  # A model that was trained elsewhere has neither.
+        _require(is_number(header[name]) or header[name] is None, f"{name} is not a number.")
+        fitted[f"{name}_"] = np.nan if header[name] is None else float(header[name])
+    _read_part(Part(fitted), header, arrays, k, is_tagger)
     if is_tagger:
-        fitted["transitions_"] = _transitions(arrays, k)
-    if header["kernel"] is None:
-        return fitted | {"_kernel": None, "coef_": _floats(arrays, "weights", (d, k)).T}
+        size = max(arrays["transitions"].ndim, 2) if estimator == "HybridGraphTagger" else 2
+        fitted["transitions_"] = _transitions(arrays, (k,) * size)
+    if estimator == "HybridGraphTagger" and "clique_n_features" in header:
+        header, arrays = (_with_prefix(fields, "clique_") for fields in (header, arrays))
+        _read_part(Part(fitted, "clique_"), header, arrays, k**size, is_tagger)
+    return fitted
 
-    kernel = _kernel(header["kernel"], is_tagger)
-    support = _indices(arrays, "support")
+
+def _with_prefix(fields: dict[str, Any], prefix: str) -> dict[str, Any]:
+    return {k.removeprefix(prefix): v for k, v in fields.items() if k.startswith(prefix)}
+
+
+def _read_part(part: Part, header: dict[str, Any], arrays: Arrays, k: int, is_tagger: bool) -> None:
+    """Set the attributes of a part whose weights have k columns."""
+    d = header["n_features"]
+    _require(is_integer(d) and d >= 0, "n_features is not a count.")
+    part.update(n_features_in_=d, **_names(header, d, is_tagger))
+    if header["kernel"] is None:
+        return part.set_weights(_linear_weights(arrays, (d, k)))
+    kernel, support = _kernel(header["kernel"], is_tagger), _indices(arrays, "support")
     weights = _floats(arrays, "weights", (len(support), k))
     if kernel[0] == "precomputed":
         _require((support < d).all(), "support points past the last column.")
     else:
-        fitted["support_vectors_"] = _vectors(arrays, (len(support), d))
-    return fitted | {"_kernel": kernel, "support_": support, "dual_coef_": weights.T}
+        part.update(support_vectors_=_vectors(arrays, (len(support), d)))
+    part.update(_kernel=kernel, support_=support, dual_coef_=weights.T)
+
+
+def _linear_weights(arrays: Arrays, shape: tuple[int, int]) -> Any:
+    if "weights_data" not in arrays:
+        return _floats(arrays, "weights", shape)
+    found = tuple(_indices(arrays, "weights_shape").tolist())
+    _require(found == shape, f"weights has shape {found}, not {shape}.")
+    require_memory(8 * shape[0], f"A model of {shape[0]} features", "Load it on a larger machine.")
+    cells = _indices(arrays, "weights_rows"), _indices(arrays, "weights_columns")
+    return sparse.coo_array((_floats(arrays, "weights_data", (None,)), cells), shape=shape).tocsr()
 
 
 def _classes(labels: Any, dtype: Any) -> np.ndarray:
@@ -138,13 +195,12 @@ def _names(header: dict[str, Any], n_features: int, is_tagger: bool) -> dict[str
         return {"feature_names_in_": np.array(names, dtype=object)}
     are_lengths = isinstance(vectors, dict) and all(map(is_integer, vectors.values()))
     _require(are_lengths, "vector_lengths does not map names to lengths.")
-    encoder = Encoder.of(names, vectors)
-    _require(encoder.n_features == n_features, "a feature name is repeated.")
-    return {"_encoder": encoder}
+    _require(len(set(names)) == n_features, "a feature name is repeated.")
+    return {"_encoder": Encoder(names, vectors)}
 
 
-def _transitions(arrays: Arrays, k: int) -> np.ndarray:
-    transitions = _floats(arrays, "transitions", (k, k), bounded=False)
+def _transitions(arrays: Arrays, shape: tuple[int, ...]) -> np.ndarray:
+    transitions = _floats(arrays, "transitions", shape, bounded=False)
     allowed = transitions[~np.isneginf(transitions)]  # A weight of -inf forbids its transition.
     _require((np.abs(allowed) < LARGEST_SCORE).all(), "transitions holds NaN or overflows.")
     return transitions

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from hybridlib._estimators.classifier import HybridClassifier
+from hybridlib._estimators.graph_tagger import HybridGraphTagger
 from hybridlib._estimators.scorers import scorer_of
 from hybridlib._estimators.tagger import HybridTagger
 from hybridlib._estimators.training import prepare, read_labelled
@@ -206,7 +207,8 @@ def certify(
     The guarantee rests on three things that no code can check:
 
     - The examples (for a tagger, whole sequences) are independent draws from the distribution
-      that the model will meet. Class weights affect training, but not the certified risk.
+      that the model will meet. Class weights, `cost`, `l1` and `pairs` affect training, but not
+      the certified loss, and the noise falls on every weight, even one that is 0.
     - The settings and any preprocessing, a precomputed kernel included, were chosen without these
       examples. To keep the best of k certificates, give each ``delta / k``.
     - A callable or precomputed kernel is positive semi-definite everywhere.
@@ -251,6 +253,8 @@ def certify(
 
 
 def _check_request(estimator: Any, delta: Any, loss: Any, prior_size: Any) -> None:
+    if isinstance(estimator, HybridGraphTagger):
+        raise TypeError("certify has no Gibbs predictor for a HybridGraphTagger.")
     if not isinstance(estimator, HybridClassifier | HybridTagger):
         raise TypeError(
             f"certify needs a HybridClassifier or a HybridTagger; got {type(estimator).__name__}. "

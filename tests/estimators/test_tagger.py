@@ -248,7 +248,6 @@ BAD_X = [
     ([[{"w": None}]], "sequence 0, token 0.*'w' is None"),
     ([[], [{"v": 1}, {"v": np.nan}]], "sequence 1, token 1, feature 'v'"),
     ([[{"w": "a"}], np.ones((1, 3))], "3 numeric features in sequence 1"),
-    ([np.ones((1, 3)), np.ones((1, 2))], "2 numeric features in sequence 1"),
     ([[[1, 2], [3]]], "sequence 0 .* same length"),
     ([[[1, "2"]]], "sequence 0 .* real numbers"),
     ([np.ones((1, 3), complex)], "sequence 0 .* real numbers"),
@@ -298,8 +297,11 @@ def test_numeric_sequences_must_be_finite_and_match_the_training_data():
     tagger = HybridTagger().fit(X, y)
     with pytest.raises(ValueError, match="sequence 1, token 1, feature 2"):
         tagger.predict([X[0], [[0, 0, 0], [0, 0, np.inf]]])
-    with pytest.raises(ValueError, match=r"2 numeric features .* trained on 3"):
-        tagger.predict([np.ones((1, 2))])
+    uneven = [np.ones((1, 3)), np.ones((1, 2))]
+    with pytest.raises(ValueError, match="2 numeric features in sequence 1, but sequence 0 has 3"):
+        HybridTagger().fit(uneven, [[0], [1]])
+    with pytest.raises(ValueError, match=r"2 numeric features in sequence 1.* trained on 3"):
+        tagger.predict(uneven)
     with pytest.raises(ValueError, match=r"named features .* trained on 3"):
         tagger.predict(WORDS)
     with pytest.raises(ValueError, match="trained on named features"):

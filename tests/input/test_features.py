@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hybridlib._input.features import Encoder, learn_features
+from hybridlib._input.features import Encoder, Encoding
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 place = "token {}".format
@@ -22,9 +22,21 @@ values = st.recursive(
 batches = st.lists(st.dictionaries(texts, values, max_size=4) | st.lists(texts), max_size=6)
 
 
+def learn_features(tokens, weights, min_freq):
+    encoding = Encoding(None, place, min_freq)
+    encoding.add(tokens)
+    return encoding.learnt(weights)
+
+
+def encode(encoder, tokens):
+    encoding = Encoding(encoder, place)
+    encoding.add(tokens)
+    return encoding.rows().tocsr()
+
+
 def learn(tokens, min_freq=1, weights=None):
     weights = np.ones(len(tokens)) if weights is None else np.array(weights)
-    X, encoder = learn_features(tokens, weights, min_freq, place)
+    X, encoder = learn_features(tokens, weights, min_freq)
     return X, encoder.vocabulary
 
 
@@ -94,9 +106,22 @@ def test_any_batch_follows_the_rules(training, new, min_freq):
     names = {name for name, count in counts.items() if count >= min_freq}
     X, vocabulary = learn(training, min_freq)
     assert as_dicts(X, vocabulary) == [totals(token, names) for token in training]
-    encoded = Encoder.of(list(vocabulary)).encode(new, place)
+    encoded = encode(Encoder(list(vocabulary), {}), new)
     assert as_dicts(encoded, vocabulary) == [totals(token, names) for token in new]
     assert vocabulary.keys() == names
+
+
+flat_texts = st.text("a:\0\1\ud83d🙂", max_size=2)
+flat_values = flat_texts | st.booleans() | st.integers(-2, 2) | st.just(0.5)
+
+
+@settings(seeded, max_examples=300)
+@given(st.lists(st.dictionaries(flat_texts, flat_values, max_size=3), max_size=3))
+def test_flat_dicts_follow_the_rules_whatever_their_strings_hold(tokens):
+    X, vocabulary = learn(tokens)
+    assert list(vocabulary) == list({name: 0 for t in tokens for name, _ in spell_out(t)})
+    assert as_dicts(X, vocabulary) == [totals(token, vocabulary) for token in tokens]
+    assert X.data.all()
 
 
 def test_min_freq_counts_tokens_whatever_their_values():
@@ -114,11 +139,11 @@ def test_a_long_corpus_of_mixed_tokens_keeps_its_rows_and_places():
 def test_many_names_are_numbered_as_a_dict_would_number_them():
     names = [str(n) * (n % 5) for n in np.random.default_rng(0).integers(30_000, size=60_000)]
     expected = {name: j for j, name in enumerate(dict.fromkeys(names))}
-    X, encoder = learn_features([[name] for name in names], np.ones(len(names)), 1, place)
+    X, encoder = learn_features([[name] for name in names], np.ones(len(names)), 1)
     assert encoder.vocabulary == expected
     assert X.indices.tolist() == [expected[name] for name in names]
     probes = [str(n) for n in range(30_000)]
-    assert encoder.encode([probes], place).indices.tolist() == [
+    assert encode(encoder, [probes]).indices.tolist() == [
         expected[name] for name in probes if name in expected
     ]
 
@@ -152,24 +177,24 @@ def test_what_has_no_meaning_is_refused_where_it_stands(token):
     with pytest.raises(ValueError, match="token 1"):
         learn([["fine"], token])
     with pytest.raises(ValueError, match="token 1"):
-        Encoder.of(["fine"]).encode([["fine"], token], place)
+        encode(Encoder(["fine"], {}), [["fine"], token])
 
 
 def test_a_vector_keeps_its_length():
     with pytest.raises(ValueError, match=r"token 600: feature 'e' .* length 1, .* length 2"):
         learn([{"e": [1.0, 2.0]}] * 600 + [{"e": [1.0]}])
-    _, encoder = learn_features([{"e": [1.0, 2.0]}] * 2, np.ones(2), 2, place)
+    _, encoder = learn_features([{"e": [1.0, 2.0]}] * 2, np.ones(2), 2)
     for length in (1, 300):
         with pytest.raises(ValueError, match=f"token 0: feature 'e' .* length {length},"):
-            encoder.encode([{"e": np.ones(length)}], place)
+            encode(encoder, [{"e": np.ones(length)}])
 
 
 @pytest.mark.filterwarnings("error")
 def test_having_no_usable_feature_gets_a_warning():
-    encoder = Encoder.of(["known"])
-    encoder.encode([["new"]] * 19, place)
-    encoder.encode([["new"]] * 19 + [["known"]], place)
+    encoder = Encoder(["known"], {})
+    encode(encoder, [["new"]] * 19)
+    encode(encoder, [["new"]] * 19 + [["known"]])
     with pytest.warns(UserWarning, match="None of these 20 tokens"):
-        encoder.encode([["new"]] * 20, place)
+        encode(encoder, [["new"]] * 20)
     with pytest.warns(UserWarning, match="min_freq=2 leaves no feature"):
         learn([["a"], ["b"]], 2)

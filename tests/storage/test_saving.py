@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 
-from hybridlib import HybridClassifier, HybridTagger, load
+from hybridlib import HybridClassifier, HybridGraphTagger, HybridTagger, load
 
 FIXTURES = Path(__file__).parent / "saved_models"
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=40)
@@ -37,6 +37,18 @@ KINDS = {
     "tagger-linear": (HybridTagger(constraints="bio"), WORDS, CHUNKS),
     "tagger-rbf": (HybridTagger(kernel="rbf", constraints=[("O", "O")]), WORDS, CHUNKS),
     "tagger-poly": (HybridTagger(kernel="poly", cost="zero_one"), [POINTS], [[0, 1, 2, 0]]),
+}
+FORMAT_1 = list(KINDS)
+TRIANGLES = [(POINTS, [(0, 1, 2), (3, 2, 1)], [{"kind": "a"}, {"kind": "b"}])]
+KINDS |= {
+    "classifier-cost": (HybridClassifier(cost=[[0, 2], [0.5, 0]]), POINTS, [0, 1, 1, 0]),
+    "graph-table": (
+        HybridGraphTagger(cost={("O", "B-é"): 3}),
+        [(WORDS[0], [(1, 0)])],
+        [["B-é", "O"]],
+    ),
+    "graph-linear": (HybridGraphTagger(), TRIANGLES, [[0, 1, 1, 0]]),
+    "graph-rbf": (HybridGraphTagger(kernel="rbf"), TRIANGLES, [[0, 1, 1, 0]]),
 }
 
 
@@ -65,13 +77,13 @@ def test_a_loaded_model_is_the_saved_one(kind, path):
     assert_array_equal(probabilities(loaded, kind), probabilities(model, kind))
     public = {name for name in vars(model) if name.endswith("_")}
     assert public == {name for name in vars(loaded) if name.endswith("_")}
-    for name in public - {"support_vectors_"}:
+    for name in public - {"support_vectors_", "clique_support_vectors_"}:
         assert_array_equal(getattr(loaded, name), getattr(model, name), strict=True)
     assert getattr(loaded, "vocabulary_", None) == getattr(model, "vocabulary_", None)
     assert loaded.set_params(warm_start=True).fit(*KINDS[kind][1:]).objective_ == model.objective_
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", FORMAT_1)
 def test_files_of_format_1_still_open(kind):
     expected = json.loads((FIXTURES / "v1-predictions.json").read_text())[kind]
     model = load(FIXTURES / f"v1-{kind}.npz")

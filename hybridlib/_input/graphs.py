@@ -1,0 +1,87 @@
+"""Checking the graph tagger's examples, and packing them end to end."""
+
+import reprlib
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from .arrays import offsets
+from .sequences import Nouns, Reader, iterate
+
+NODES, CLIQUES = Nouns("example", "node"), Nouns("example", "clique")
+
+
+class GraphReader:
+    """Reads all of X, handing the features to a reader for the nodes and one for the cliques.
+
+    `size`, the number of nodes in a clique, and `scored`, whether cliques have features, are a
+    fitted model's. In training, the first example that has a clique decides them.
+    """
+
+    def __init__(
+        self, nodes: Reader, cliques: Reader, size: int | None = None, scored: bool = False
+    ) -> None:
+        self.nodes, self.cliques, self.size, self.scored = nodes, cliques, size, scored
+        self._source = "the tagger was trained on" if size else ""
+        self._members: list[np.ndarray] = []
+
+    def read(self, X: Any, dropped: Container[int] = ()) -> tuple[np.ndarray, np.ndarray]:
+        """Return where each example's cliques start, and the nodes of all that were kept."""
+        for i, graph in enumerate(iterate(X, "X", "a list of graphs")):
+            if not (isinstance(graph, tuple | list) and len(graph) in (2, 3)):
+                raise ValueError(
+                    f"X has {reprlib.repr(graph)} for example {i}. X is a list of graphs, each a "
+                    "tuple (nodes, cliques) or (nodes, cliques, clique_features): see "
+                    "hybridlib.graphs."
+                )
+            self._add(i, i in dropped, *graph)
+        filled = [members for members in self._members if len(members)]
+        members = np.concatenate(filled or [np.empty((0, self.size or 2), np.int64)])
+        return offsets([len(members) for members in self._members]), members
+
+    def _add(self, i: int, drop: bool, nodes: Any, cliques: Any, features: Any = None) -> None:
+        members = checked_cliques(cliques, self.nodes.add(nodes, drop), f"Example {i}")
+        found = members.shape[1], features is not None
+        if len(members) and not self._source:
+            (self.size, self.scored), self._source = found, f"example {i} has"
+        if len(members) and found != (self.size, self.scored):
+            raise ValueError(
+                f"Example {i} has {_describe(*found)}, but {self._source} "
+                f"{_describe(self.size, self.scored)}."
+            )
+        n_rows = self.cliques.add([] if features is None else features, drop)
+        if features is not None and n_rows != len(members):
+            raise ValueError(
+                f"Example {i} has {len(members)} cliques, but {n_rows} rows of clique_features."
+            )
+        self._members.append(members[:0] if drop else members)
+
+
+def checked_cliques(cliques: Any, n_nodes: int, owner: str) -> np.ndarray:
+    """Return a graph's cliques as an array with a row of distinct nodes for each."""
+    try:
+        members = np.asarray(cliques)
+    except ValueError:
+        raise ValueError(f"{owner} has ragged cliques: all must have as many nodes.") from None
+    if members.shape[:1] == (0,):
+        return np.empty((0, 2), np.int64)
+    if members.ndim != 2 or members.shape[1] < 2 or members.dtype.kind not in "iu":
+        raise ValueError(
+            f"{owner} has {reprlib.repr(cliques)} for its cliques. They must be rows of two or "
+            "more integers, the positions of nodes, as in [(0, 1), (1, 2)]."
+        )
+    ordered = np.sort(members, axis=1)
+    faults = {
+        f"out of range: its {n_nodes} nodes count from 0": (ordered < 0) | (ordered >= n_nodes),
+        "twice": ordered[:, 1:] == ordered[:, :-1],
+    }
+    for fault, where in faults.items():
+        if where.any():
+            c = where.any(axis=1).argmax()
+            raise ValueError(f"{owner}, clique {c}, {members[c].tolist()}, has a node {fault}.")
+    return members.astype(np.int64)
+
+
+def _describe(size: int | None, scored: bool) -> str:
+    return f"cliques of {size} nodes {'with' if scored else 'without'} clique_features"

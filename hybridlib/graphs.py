@@ -1,0 +1,121 @@
+"""Examples for `HybridGraphTagger`, and builders for the usual shapes."""
+
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from hybridlib._input.arrays import as_matrix
+from hybridlib._input.graphs import checked_cliques
+from hybridlib._input.parameters import COUNT, check_values
+
+__all__ = ["Graph", "chain", "grid", "multilabel", "tree"]
+
+
+class Graph(NamedTuple):
+    """One example. A plain tuple of the same fields serves as well.
+
+    Attributes
+    ----------
+    nodes : sequence
+        The nodes' features, in any form that `HybridTagger` takes for a sequence.
+    cliques : array-like of shape (n_cliques, r)
+        The positions in `nodes` of each clique's members; r is 2 for edges. Order within a row
+        matters. There may be no cliques, and the graph may be disconnected.
+    clique_features : sequence, optional
+        Each clique's features, in any of the same forms. Without them, one table scores them all.
+    """
+
+    nodes: Any
+    cliques: Any
+    clique_features: Any = None
+
+
+def chain(nodes: Any, order: int = 1, clique_features: Any = None) -> Graph:
+    """Join each node to the `order` nodes before it, in cliques (t - order, ..., t).
+
+    Examples
+    --------
+    >>> chain(np.eye(4), order=2).cliques.tolist()
+    [[0, 1, 2], [1, 2, 3]]
+    """
+    check_values(COUNT, order=order)
+    cliques = np.arange(_count(nodes) - order)[:, None] + np.arange(order + 1)
+    return Graph(nodes, cliques, clique_features)
+
+
+def tree(nodes: Any, parents: ArrayLike, clique_features: Any = None) -> Graph:
+    """Join each node to its parent, in edges (parent, child) that follow the children's order.
+
+    `parents` holds a position in `nodes` for each node, or -1 for a root.
+
+    Examples
+    --------
+    >>> tree(np.eye(3), [1, -1, 1]).cliques.tolist()
+    [[1, 0], [1, 2]]
+    """
+    parents, n = np.asarray(parents), _count(nodes)
+    if parents.shape != (n,) or (n and parents.dtype.kind not in "iu"):
+        raise ValueError(f"parents must hold an integer for each of the {n} nodes.")
+    children = np.flatnonzero(parents != -1)
+    edges = np.c_[parents[children].astype(np.int64), children]
+    return Graph(nodes, checked_cliques(edges, n, "The tree"), clique_features)
+
+
+def grid(nodes: Any, shape: tuple[int, int], clique_features: Any = None) -> Graph:
+    """Join nodes, listed row by row, in the edges (left, right) and then (upper, lower).
+
+    The width of the graph is the shorter side of `shape`, which must therefore be short.
+
+    Examples
+    --------
+    >>> grid(np.eye(4), (2, 2)).cliques.tolist()
+    [[0, 1], [2, 3], [0, 2], [1, 3]]
+    """
+    if np.shape(shape) != (2,) or min(shape) < 0 or np.prod(shape) != _count(nodes):
+        raise ValueError(
+            f"shape must be the (rows, columns) of {_count(nodes)} nodes; got {shape}."
+        )
+    at = np.arange(_count(nodes)).reshape(shape)
+    across, down = (
+        np.c_[at[:, :-1].ravel(), at[:, 1:].ravel()],
+        np.c_[at[:-1].ravel(), at[1:].ravel()],
+    )
+    return Graph(nodes, np.vstack([across, down]), clique_features)
+
+
+def multilabel(x: Any, n_labels: int, edges: ArrayLike | None = None) -> Graph:
+    """Give each label a node, to be tagged 0 or 1, and every node and edge weights of its own.
+
+    Node l has the features [x, 1] in block l, and each edge has an indicator. So the tagger
+    needs no `fit_intercept`.
+
+    Parameters
+    ----------
+    x : array-like or sparse row of shape (n_features,)
+    n_labels : int
+    edges : array-like of shape (n_edges, 2), optional
+        The labels that interact, the same for every example. The default is every pair.
+
+    Examples
+    --------
+    >>> multilabel([5.0], 2).nodes.toarray().tolist()
+    [[5.0, 1.0, 0.0, 0.0], [0.0, 0.0, 5.0, 1.0]]
+    """
+    check_values(COUNT, n_labels=n_labels)
+    row = sparse.coo_array(as_matrix(x.reshape(1, -1) if sparse.issparse(x) else [x], "[x]"))
+    width, blocks = row.shape[1] + 1, np.arange(n_labels + 1)
+    columns = np.append(row.col, width - 1) + width * blocks[:-1, None]
+    parts = np.tile(np.append(row.data, 1.0), n_labels), columns.ravel(), blocks * (row.nnz + 1)
+    pairs = list(combinations(range(n_labels), 2)) if edges is None else edges
+    cliques = checked_cliques(pairs, n_labels, "The graph of labels")
+    nodes = sparse.csr_array(parts, shape=(n_labels, n_labels * width))
+    return Graph(
+        nodes, cliques, sparse.eye_array(len(cliques), format="csr") if len(cliques) else None
+    )
+
+
+def _count(nodes: Any) -> int:
+    return nodes.shape[0] if hasattr(nodes, "shape") else len(nodes)
