@@ -5,16 +5,16 @@ A workload takes a data set as `hybridlib.datasets` loads it, and returns `X_tra
 """
 
 from collections.abc import Callable, Sequence
-from itertools import chain, combinations
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.datasets import load_digits, make_multilabel_classification
+from sklearn import datasets as embedded
 from sklearn.utils import Bunch
 
 from hybridlib.conll import chunk_features, token_features
 from hybridlib.datasets import make_hmm
+from hybridlib.graphs import multilabel, tree
 
 Sentence = Sequence[tuple[str, str]]
 
@@ -64,8 +64,8 @@ def stream(conll: Bunch, copies: int) -> Bunch:
 
 def one_sequence(conll: Bunch, length: int) -> Bunch:
     """The first tokens of CoNLL-2000 as a single sequence, to fit and then to tag."""
-    data = strings(conll)
-    X, y = ([list(chain(*field))[:length]] for field in (data.X_train, data.y_train))
+    tokens = chain.from_iterable(map(chunk_features, conll.X_train))
+    X, y = ([list(islice(items, length))] for items in (tokens, chain(*conll.y_train)))
     return Bunch(X_train=X, y_train=y, X_test=X, y_test=y)
 
 
@@ -87,7 +87,7 @@ def trees(treebank: Bunch) -> Bunch:
     """The same words and labels as `chains`, joined as the dependency trees join them."""
     data = chains(treebank)
     for name in ("train", "test"):
-        data[f"X_{name}"] = list(map(_tree, data[f"X_{name}"], treebank[f"heads_{name}"]))
+        data[f"X_{name}"] = list(map(tree, data[f"X_{name}"], treebank[f"heads_{name}"]))
     return data
 
 
@@ -100,25 +100,45 @@ def one_tree(treebank: Bunch, size: int) -> Bunch:
             break
         parents += [root if head < 0 else start + head for head in heads]
         root = start + heads.index(-1)
-    data = chains(treebank)
-    nodes, labels = (list(chain(*field))[: len(parents)] for field in (data.X_train, data.y_train))
-    X = [_tree(nodes, parents)]
+    words = chain.from_iterable(map(token_features, treebank.X_train))
+    nodes, labels = (
+        list(islice(items, len(parents))) for items in (words, chain(*treebank.y_train))
+    )
+    X = [tree(nodes, parents)]
     return Bunch(X_train=X, y_train=[labels], X_test=X, y_test=[labels])
 
 
 def full_graphs(scene: Bunch) -> Bunch:
     """Scene, with a node for each label and an edge between every two."""
-    n = scene.y_train.shape[1]
-    edges = np.array(list(combinations(range(n), 2)))
-    own = sparse.eye_array(len(edges), format="csr")
-    return _described(
-        scene, lambda x: (sparse.kron(np.eye(n), np.append(x, 1)[None], "csr"), edges, own)
-    )
+    return _described(scene, lambda x: multilabel(x, scene.y_train.shape[1]))
 
 
-def _tree(nodes: Any, parents: list[int]) -> Any:
-    edges = [(parent, child) for child, parent in enumerate(parents) if parent >= 0]
-    return nodes, np.array(edges, dtype=int).reshape(-1, 2)
+def letters(ocr: Bunch, n: int) -> Bunch:
+    """OCR's first words, with about n letters in all, to fit and then to tag."""
+    stop = np.searchsorted(np.cumsum([len(word) for word in ocr.y]), n) + 1
+    X, y = ocr.X[:stop], ocr.y[:stop]
+    return Bunch(X_train=X, y_train=y, X_test=X, y_test=y)
+
+
+def one_word_each(n_labels: int, n_tokens: int) -> Bunch:
+    """Random sequences of ten tokens, whose one feature gives the label away."""
+    labels = np.random.default_rng(0).permutation(np.arange(n_tokens) % n_labels)
+    y = labels.reshape(-1, 10).tolist()
+    X = [[[f"w{label}"] for label in sequence] for sequence in y]
+    return Bunch(X_train=X, y_train=y, X_test=X, y_test=y)
+
+
+def unscaled() -> dict[str, tuple[Any, Any]]:
+    """Small data sets as they come, and made-up ones whose columns' scales run from 1 to 1e5."""
+    names = "iris", "wine", "breast_cancer", "digits"
+    sets = {name: getattr(embedded, f"load_{name}")(return_X_y=True) for name in names}
+    X, y = embedded.make_classification(1000, 20, n_informative=10, n_classes=3, random_state=0)
+    hmm, noise = make_hmm(100, 20), np.random.default_rng(0).normal(size=(100, 20, 4))
+    sequences = (np.dstack([hmm.X, noise]) + 2) * np.logspace(0, 5, 6)
+    return sets | {
+        "scales to 1e5": (X * np.logspace(0, 5, 20), y),
+        "sequences, scales to 1e5": (sequences, hmm.y),
+    }
 
 
 def _described(data: Bunch, describe: Callable[[Any], Any]) -> Bunch:
@@ -148,19 +168,19 @@ def made_up_treebank() -> Bunch:
 
 def made_up_scene() -> Bunch:
     """Counts of made-up words, with three labels."""
-    X, y = make_multilabel_classification(60, 5, n_classes=3, random_state=0)
+    X, y = embedded.make_multilabel_classification(60, 5, n_classes=3, random_state=0)
     return _split(X=X / X.max(), y=y)
 
 
 def made_up_usps() -> Bunch:
     """A few of scikit-learn's small digits."""
-    X, y = load_digits(return_X_y=True)
+    X, y = embedded.load_digits(return_X_y=True)
     return _split(X=X[:300] / 8 - 1, y=y[:300])
 
 
 def made_up_ocr() -> Bunch:
     """The same digits, in words of five."""
-    X, y = load_digits(return_X_y=True)
+    X, y = embedded.load_digits(return_X_y=True)
     return Bunch(X=np.split(X[:300] / 16, 60), y=np.split(y[:300], 60))
 
 

@@ -66,7 +66,8 @@ def test_every_imported_package_is_declared():
             imported |= {alias.name.partition(".")[0] for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and not node.level:
             imported.add(node.module.partition(".")[0])
-    imported -= {"hybridlib", *sys.stdlib_module_names, *(f.stem for f in ROOT.glob("scripts/*"))}
+    beside = (file.stem for file in files if not file.is_relative_to(ROOT / "hybridlib"))
+    imported -= {"hybridlib", *sys.stdlib_module_names, *beside}
     providers = metadata.packages_distributions()
     declared = {need.name for need in DECLARED}
     assert not {
