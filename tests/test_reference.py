@@ -13,8 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.svm import LinearSVC
+from sklearn_crfsuite import CRF
 
-from hybridlib import HybridClassifier, HybridTagger, reference
+from hybridlib import HybridClassifier, HybridGraphTagger, HybridTagger, reference
 from hybridlib.reference import solve
 
 rng = np.random.default_rng(0)
@@ -62,6 +63,52 @@ def test_chain_solutions_attain_the_objective_as_defined(alpha, cost):
         objective += alpha * logsumexp(f[1:]) + (1 - alpha) * np.max(f + wrong) - f[0]
         assert_allclose(p, softmax(f[1:] * (alpha > 0)), atol=1e-4)
     assert_allclose([solution.objective, solution.dual_objective], objective, rtol=1e-8)
+
+
+@pytest.mark.parametrize("featured", [False, True])
+@pytest.mark.parametrize("alpha", [0, 0.3])
+def test_graph_solutions_attain_the_objective_as_defined(alpha, featured):
+    cliques, cost = np.array([[0, 1, 2], [4, 2, 3]]), np.array([[0, 2, 1], [0.5, 0, 0], [3, 1, 0]])
+    nodes, truths, Z = np.split(X, 3), np.split(np.concatenate(TAGS), 3), X[:6, :2]
+    graphs = [(x, cliques, z if featured else None) for x, z in zip(nodes, np.split(Z, 3))]
+    estimator = HybridGraphTagger(alpha, 0.5, cost=cost, l1=0.1, fit_intercept=False)
+    solution = solve(estimator, graphs, truths)
+    B = np.broadcast_to(solution.transitions, (6, 3, 3, 3))
+    V = np.linalg.lstsq(Z, B.reshape(6, -1))[0] if featured else B[0]
+    w = np.append(np.linalg.lstsq(X, solution.scores)[0], V)
+    objective = w @ w / 4 + np.abs(w).sum() / 10
+    for S, tables, truth in zip(np.split(solution.scores, 3), np.split(B, 3), truths):
+        ys = np.array([truth, *itertools.product(range(3), repeat=5)])
+        f = S[range(5), ys].sum(1) + sum(b[*ys[:, c].T] for b, c in zip(tables, cliques))
+        hinge = np.max(f + cost[truth, ys].sum(1))
+        objective += alpha * logsumexp(f[1:]) + (1 - alpha) * hinge - f[0]
+    assert_allclose([solution.objective, solution.dual_objective], objective, rtol=1e-8)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_chain_may_be_given_as_a_graph(kernel):
+    graphs = [(x, np.arange(len(x) - 1)[:, None] + [0, 1]) for x in CHAINS]
+    found = solve(HybridGraphTagger(kernel=kernel), graphs, TAGS)
+    assert found.objective == pytest.approx(
+        solve(HybridTagger(kernel=kernel), CHAINS, TAGS).objective
+    )
+
+
+def test_a_cost_is_indexed_by_the_true_label_first():
+    # If b scores w more than a, P = w²/4 + 2 max(0, 3 + w) + max(0, 1 - w), least at w = -2.
+    for cost in {("a", "b"): 3}, [[0, 3], [1, 0]]:
+        estimator = HybridClassifier(0, 1, cost=cost, fit_intercept=False)
+        assert solve(estimator, [[1], [1]], ["a", "b"], [2, 1]).objective == pytest.approx(6)
+
+
+@pytest.mark.parametrize(("l1", "pairs"), [(0.2, "all"), (0, "seen"), (0.2, "seen")])
+def test_l1_and_seen_pairs_are_crfsuite_s(l1, pairs):
+    words = [[[f"{j}={round(v)}" for j, v in enumerate(row)] for row in x] for x in CHAINS]
+    possible = dict.fromkeys(["all_possible_states", "all_possible_transitions"], pairs == "all")
+    peer = CRF(c1=l1, c2=0.25, epsilon=1e-9, delta=1e-12, **possible)
+    loss = peer.fit(words, [y.astype(str) for y in TAGS]).training_log_.last_iteration["loss"]
+    solution = solve(HybridTagger(1, 0.5, l1=l1, pairs=pairs, fit_intercept=False), words, TAGS)
+    assert_allclose([solution.objective, solution.dual_objective], loss, rtol=1e-6)
 
 
 def test_kernels_agree_with_their_definitions():

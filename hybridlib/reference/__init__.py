@@ -91,9 +91,13 @@ def solve(
         raise TypeError(f"solve needs one of hybridlib's estimators, not {estimator!r}.")
     training = prepare(estimator, X, y, sample_weight)
     data, classes = training.data, training.attributes["classes_"].tolist()
-    truths = np.split(data.y, data.structure.starts[1:-1])
+    truths = np.split(data.y, np.cumsum(data.lengths)[:-1])
     nodes = [np.arange(len(truth))[:, None] for truth in truths]
-    cliques = Cliques([np.hstack([t[:-1], t[1:]]) for t in nodes], None)
+    if training.graphs:
+        starts, members = training.graphs
+        cliques = Cliques(np.split(members, starts[1:-1]), data.clique_X)
+    else:
+        cliques = Cliques([np.hstack([t[:-1], t[1:]]) for t in nodes], None)
     parts = [Cliques(nodes, data.X), cliques]
     problem = write_out(estimator.get_params(), classes, truths, data.sample_weight, parts)
 
