@@ -105,6 +105,8 @@ def convergence(estimator: Any, ax: Axes | None = None) -> Axes:
         The axes that hold the two objectives.
     """
     _require(estimator, "history_", "a hybridlib estimator")
+    if not len(estimator.history_):
+        raise ValueError("This model was trained elsewhere, so it has no history to draw.")
     primal, dual, _ = np.asarray(estimator.history_).T
     passes = np.arange(1, len(primal) + 1)
     gap = np.divide(primal - dual, primal, out=np.zeros(len(primal)), where=primal > 0)
