@@ -1,5 +1,5 @@
 real_data: true
 n_folds: 10
 lams: {linear: [10.0, 1.0], rbf: [1.0, 0.1]}
-tol: 0.001
+tol: 0.003
 n_jobs: 2
