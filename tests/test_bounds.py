@@ -160,15 +160,22 @@ def test_every_form_of_a_linear_model_gets_the_same_certificate(form, intercept)
     assert found.gibbs_risk == pytest.approx(expected.gibbs_risk, abs=1e-3)
 
 
-@pytest.mark.parametrize("diagonal", [False, True])
-@pytest.mark.parametrize("loss", ["zero_one", "margin", "hamming"])
+@pytest.mark.parametrize(
+    ("loss", "diagonal", "settings"),
+    [
+        *product(["zero_one", "margin", "hamming"], [False, True], [{}]),
+        ("zero_one", False, {"l1": 5.0}),
+        ("hamming", True, {"pairs": "seen", "cost": {(0, 1): 3}}),
+    ],
+)
 @pytest.mark.usefixtures("shaped_noise")
-def test_tagger_certificate_recomputed_by_enumeration(loss, diagonal, monkeypatch):
+def test_tagger_certificate_recomputed_by_enumeration(loss, diagonal, settings, monkeypatch):
     chains = make_hmm(150, length=2, random_state=0)
     X, y = np.array(chains.X) + 1, np.array(chains.y)
     if diagonal:
         monkeypatch.setattr(_covariance, "_MAX_VALUES", 1)
-    c = certify(HybridTagger(), [*map(sparse.csr_array, X)] if diagonal else X, y, loss=loss)
+    given = [*map(sparse.csr_array, X)] if diagonal else X
+    c = certify(HybridTagger(**settings), given, y, loss=loss)
     seen, held = seen_by_prior(c, 150), c.held_out
     p, Z = np.vstack(c.prior.predict_proba(X[seen])), with_ones(np.vstack(X[seen]))
     h, identity = (p * (1 - p)).mean(axis=1), np.eye(Z.shape[1])

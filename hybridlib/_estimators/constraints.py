@@ -22,6 +22,13 @@ class Forbidden(NamedTuple):
     pairs: np.ndarray
     unreachable: list[Any]  # The labels that no allowed labelling holds.
 
+    def rule_out(self, scores: np.ndarray, starts: np.ndarray, transitions: np.ndarray) -> None:
+        """Give -inf to whatever is forbidden in a batch."""
+        transitions[self.pairs] = -np.inf
+        filled = starts[1:] > starts[:-1]  # An empty sequence has no first or last token.
+        scores[starts[:-1][filled, None], self.first] = -np.inf
+        scores[starts[1:][filled, None] - 1, self.last] = -np.inf
+
 
 def forbidden_by(constraints: Any, classes: np.ndarray) -> Forbidden | None:
     """Translate the tagger's `constraints` parameter. The masks must not be changed."""

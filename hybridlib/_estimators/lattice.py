@@ -11,7 +11,6 @@ from .._core.structures import decoding
 from .._core.structures.chain.nbest import nbest
 from .._input.labels import checked_indices, label_indices
 from .._input.sequences import Layout
-from .constraints import Forbidden
 
 
 class Lattice:
@@ -30,13 +29,6 @@ class Lattice:
     ) -> None:
         self.structure, self.layout, self.starts = structure, layout, layout.starts
         self.scores, self.transitions, self.cliques = scores, transitions, cliques
-
-    def forbid(self, forbidden: Forbidden) -> None:
-        """Apply a chain's constraints."""
-        self.transitions[forbidden.pairs] = -np.inf
-        filled = self.starts[1:] > self.starts[:-1]  # An empty sequence has no first or last token.
-        self.scores[self.starts[:-1][filled, None], forbidden.first] = -np.inf
-        self.scores[self.starts[1:][filled, None] - 1, forbidden.last] = -np.inf
 
     def pin(self, known: Any, classes: np.ndarray) -> None:
         """Rule out every label but the known one, wherever there is one."""

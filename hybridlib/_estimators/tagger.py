@@ -17,6 +17,8 @@ from .spans import best_spans
 from .structured import StructuredEstimator
 from .training import Training
 
+_MANY = 64
+
 
 class HybridTagger(StructuredEstimator):
     """Sequence tagger that mixes the linear-chain CRF with the max-margin Markov network.
@@ -232,8 +234,11 @@ class HybridTagger(StructuredEstimator):
         features, starts = self._read(X)
         scores = self._scores(features, starts)
         transitions = self._checked_transitions(scores, 2)
-        lattice = Lattice(Chains(starts, len(transitions)), Layout(starts), scores, transitions)
         if forbidden := forbidden_by(self.constraints, self.classes_):
             warn_if_unreachable(self.constraints, forbidden)
-            lattice.forbid(forbidden)
-        return lattice
+            forbidden.rule_out(scores, starts, transitions)
+        seen = None
+        # Skipping zeros pays with many labels, and enough tokens to be worth listing the rest.
+        if min(scores.shape) >= _MANY and np.count_nonzero(transitions) < transitions.size / 8:
+            seen = transitions != 0
+        return Lattice(Chains(starts, len(transitions), seen), Layout(starts), scores, transitions)

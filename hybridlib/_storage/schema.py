@@ -41,7 +41,7 @@ def describe(
         header[name] = None if np.isnan(fitted[f"{name}_"]) else fitted[f"{name}_"]
     names = ("intercept", "history", "transitions")
     arrays = {name: np.asarray(fitted[f"{name}_"]) for name in names if f"{name}_" in fitted}
-    # Version 0.1.0 promised back every name, so only the settings that it lacked drop any.
+    # Only a model that asked to be sparse gives up names. Any other loads with all its columns.
     prune = parameters["l1"] > 0 or parameters.get("pairs") == "seen"
     for part in parts_of(fitted):
         fields, tables = _describe_part(part, prune)
@@ -139,8 +139,8 @@ def fitted_attributes(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     if is_tagger:
         size = max(arrays["transitions"].ndim, 2) if estimator == "HybridGraphTagger" else 2
         fitted["transitions_"] = _transitions(arrays, (k,) * size)
-    if estimator == "HybridGraphTagger" and "clique_n_features" in header:
-        header, arrays = (_with_prefix(fields, "clique_") for fields in (header, arrays))
+    header, arrays = (_with_prefix(fields, "clique_") for fields in (header, arrays))
+    if estimator == "HybridGraphTagger" and (header or arrays):
         _read_part(Part(fitted, "clique_"), header, arrays, k**size, is_tagger)
     return fitted
 

@@ -40,6 +40,9 @@ def probabilities(model, X):
     {
         "alpha": [1.5, -0.1, np.nan, "1", None, True],
         "lam": [0, -1, np.inf, 10**400, [1]],
+        "l1": [-1, np.nan, None],
+        "pairs": ["some", None],
+        "n_jobs": [0, 1.5],
         "kernel": ["sigmoid", None, np.eye(2)],
         "gamma": [-1, "large"],
         "degree": [-1, 2.5],

@@ -128,3 +128,17 @@ def test_a_tagger_that_was_trained_elsewhere_claims_no_gap(tmp_path):
         assert model.transition_features_["c", "b"] == 2
         assert_allclose(model.predict_proba([[["u", "v"]]])[0][0], softmax([0, -1, 2]))
         assert np.isnan([model.objective_, model.duality_gap_]).all()
+
+
+@pytest.mark.parametrize("constraints", [None, [("B-0", "B-1"), ("B-5", "B-5")]])
+def test_many_labels_decode_alike_in_a_batch_and_alone(constraints):
+    """Only the batch has enough tokens to use the sparsity of the transitions."""
+    rng, labels = np.random.default_rng(0), [f"B-{k}" for k in range(70)]
+    moves = rng.normal(0, 3, (70, 70)) * (rng.random((70, 70)) < 0.05)
+    model = tagger_of(labels, labels, sparse.eye_array(70), moves, constraints=constraints)
+    batch = [[dict(zip(labels, rng.normal(size=70))) for _ in range(5)] for _ in range(15)]
+    assert len(model._lattice(batch).structure.free.cells)
+    assert model.predict(batch) == [model.predict_single(x) for x in batch]
+    assert_allclose(model.predict_proba(batch), [model.predict_proba([x])[0] for x in batch])
+    together, alone = model.predict_spans(batch)[0], model.predict_spans(batch[:1])[0]
+    assert [s.probability for s in together] == pytest.approx([s.probability for s in alone])

@@ -391,3 +391,23 @@ def test_concatenating_predictions_respects_the_axis():
     labels = HybridTagger().fit(WORDS, CHUNKS).predict(WORDS[:1])
     assert np.concatenate([labels, labels], axis=1).tolist() == [CHUNKS[0] * 2]
     assert np.concatenate([labels, labels], None).tolist() == CHUNKS[0] * 2
+
+
+def test_a_stream_s_tokens_are_let_go_as_it_is_read():
+    class Token(dict):
+        alive = most = 0
+
+        def __init__(self, i):
+            super().__init__(w=str(i % 3))
+            Token.alive += 1
+            Token.most = max(Token.most, Token.alive)
+
+        def __del__(self):
+            Token.alive -= 1
+
+    def stream():
+        return ([Token(i + t) for t in range(10)] for i in range(500))
+
+    labels = [["xyz"[(i + t) % 3] for t in range(10)] for i in range(500)]
+    assert HybridTagger().fit(stream(), iter(labels)).predict(stream()) == labels
+    assert Token.most < 1000

@@ -6,6 +6,7 @@ import pickletools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from test_saving import FIXTURES, KINDS, fit
 
 
@@ -29,3 +30,10 @@ def test_a_pickle_names_no_private_module(kind):
     content = pickle.dumps(fit(kind).set_params(warm_start=True))
     texts = {text for _, text, _ in pickletools.genops(content) if isinstance(text, str)}
     assert {text for text in texts if "hybridlib" in text} == {"hybridlib"}
+
+
+def test_a_released_pickle_gains_the_new_parameters_at_their_defaults():
+    for kind in ("dicts", "precomputed"):
+        model = pickle.loads((FIXTURES / f"v1-{kind}.pickle").read_bytes())["model"]
+        expected = {"l1": 0.0, "pairs": "all", "cost": "hamming", "n_jobs": None}
+        assert clone(model).get_params().items() >= expected.items()

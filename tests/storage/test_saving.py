@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,7 @@ FORMAT_1 = list(KINDS)
 TRIANGLES = [(POINTS, [(0, 1, 2), (3, 2, 1)], [{"kind": "a"}, {"kind": "b"}])]
 KINDS |= {
     "classifier-cost": (HybridClassifier(cost=[[0, 2], [0.5, 0]]), POINTS, [0, 1, 1, 0]),
+    "tagger-sparse": (HybridTagger(pairs="seen", l1=0.01, n_jobs=1), WORDS, CHUNKS),
     "graph-table": (
         HybridGraphTagger(cost={("O", "B-é"): 3}),
         [(WORDS[0], [(1, 0)])],
@@ -83,10 +85,10 @@ def test_a_loaded_model_is_the_saved_one(kind, path):
     assert loaded.set_params(warm_start=True).fit(*KINDS[kind][1:]).objective_ == model.objective_
 
 
-@pytest.mark.parametrize("kind", FORMAT_1)
-def test_files_of_format_1_still_open(kind):
-    expected = json.loads((FIXTURES / "v1-predictions.json").read_text())[kind]
-    model = load(FIXTURES / f"v1-{kind}.npz")
+@pytest.mark.parametrize(("version", "kind"), [*product([1], FORMAT_1), *product([2], KINDS)])
+def test_files_of_each_format_still_open(version, kind):
+    expected = json.loads((FIXTURES / f"v{version}-predictions.json").read_text())[kind]
+    model = load(FIXTURES / f"v{version}-{kind}.npz")
     assert repr(model.classes_.tolist()) == repr(expected["classes"])
     assert_allclose(probabilities(model, kind), expected["probabilities"], rtol=1e-10)
 
@@ -261,6 +263,16 @@ def test_a_pickled_array_is_not_unpickled(path):
         ("tagger-linear", "weights", lambda w: w * np.nan),
         ("tagger-linear", "transitions", lambda t: t[:2]),
         ("tagger-linear", "intercept", lambda b: b.astype(str)),
+        ("tagger-sparse", "weights_rows", lambda rows: rows + 99),
+        ("tagger-sparse", "weights_columns", lambda columns: columns + 1),
+        ("tagger-sparse", "weights_data", lambda w: w[1:]),
+        ("tagger-sparse", "weights_data", lambda w: w * np.nan),
+        ("tagger-sparse", "weights_shape", lambda shape: shape + 1),
+        ("classifier-cost", "parameters", lambda p: p | {"cost": {"pairs": [[0, 1, -1]]}}),
+        ("graph-linear", "transitions", lambda t: t[0]),
+        ("graph-linear", "clique_weights", None),
+        ("graph-linear", "clique_n_features", None),
+        ("graph-rbf", "clique_vectors_indices", lambda i: i + 99),
         ("tagger-rbf", "kernel", lambda k: ["precomputed", *k[1:]]),
         ("tagger-rbf", "kernel", lambda k: [k[0], -1, *k[2:]]),
         ("tagger-rbf", "vectors_indices", lambda i: i + 99),
