@@ -25,6 +25,7 @@ class LinearModel:
     """
 
     rounds = 6
+    _last: Any = False  # see `Features`
 
     def __init__(
         self, data: TrainingSet, fit_intercept: bool, *, rotate: Any = True, threads: int = 1
@@ -39,7 +40,7 @@ class LinearModel:
         require_memory(100.0 * d, f"The weights of {d} features", "Use fewer features.")
         self.data, self.threads, self.balances = data, threads, structure.has_cycles
         self._features = [
-            Features(X, c[examples], fit_intercept, rotate) for X, _, examples in parts
+            Features(X, c[examples], fit_intercept, rotate, self._last) for X, _, examples in parts
         ]
         self._heights = [part.rows.shape[1] for part in parts]
         widths = [f.width * height for f, height in zip(self._features, self._heights)]
@@ -48,7 +49,7 @@ class LinearModel:
         self._sizes = np.diff(self.read.starts[structure.starts])
         self.effort = self._sizes + structure.effort
         self.local_rows = int((heights + np.minimum(self._sizes // 2, self._width)).max())
-        self.n_bytes = 45.0 * len(self.read.values)  # X, and its three forms here
+        self.n_bytes = 45.0 * len(self.read.values)  # X, and its forms here
 
         columns = np.zeros((self._width + structure.shared_rows, 5))
         _measure_columns(self.read, structure.starts, np.array(c), columns)
@@ -68,6 +69,7 @@ class LinearModel:
         self._local_rows = np.zeros(len(heights), np.int64)
         self._steps, self._l1 = np.array(np.nan), 0.0  # none so far
         self.coupling = self._lay_out()
+        self.data = data._replace(X=sparse.coo_array(data.X.shape))  # So that X can be freed.
 
     def _lay_out(self) -> Any:
         """Return the coupling to a table with a row for each feature."""

@@ -19,20 +19,27 @@ class Features:
     correlations. The other columns stay sparse, and empty ones are left out.
     """
 
-    def __init__(self, X: Any, token_weight: np.ndarray, fit_intercept: bool, rotate: Any) -> None:
-        """``rotate`` says which columns may be rotated: a flag, or one for each."""
-        (full, self.rest), d = _sort_columns(X, rotate), X.shape[1]
+    def __init__(
+        self, X: Any, token_weight: np.ndarray, fit_intercept: bool, rotate: Any, last: Any
+    ) -> None:
+        """``rotate`` marks the columns that may be rotated, and ``last`` those to put last.
+
+        Each is a flag for every column, or one for all.
+        """
+        (full, rest), d = _sort_columns(X, rotate), X.shape[1]
+        groups = np.flatnonzero(rest > last), np.flatnonzero(rest & last)
+        self.rest = np.concatenate(groups)
         block = X[:, full]
         block = block.toarray() if sparse.issparse(block) else block
         block = np.column_stack([block, np.ones((X.shape[0], int(fit_intercept)))])
         rotation = _principal_axes(block * np.sqrt(token_weight)[:, None])
-        self.rows = _side_by_side(block @ rotation, X, self.rest)
+        self.rows = _side_by_side(block @ rotation, X, groups)
         # Σ cᵢ |x| over all the terms that went into each rotated column, cancelled or not.
         self.rotated_sizes = token_weight @ np.abs(block) @ np.abs(rotation)
 
         choose = sparse.eye_array(d + 1, format="csc")  # The last row is the intercept's.
         mixed = choose[:, np.append(full, fit_intercept)] @ sparse.csc_array(rotation)
-        self._basis = sparse.hstack([mixed, choose[:, np.append(self.rest, False)]], "csc")
+        self._basis = sparse.hstack([mixed, choose[:, self.rest]], "csc")
         self.width = self._basis.shape[1]
 
     def rotate(self, coef: Any, intercept: np.ndarray) -> Any:
@@ -75,27 +82,32 @@ def _principal_axes(block: np.ndarray) -> np.ndarray:
     return np.linalg.eigh(block.T @ block)[1]
 
 
-def _side_by_side(block: np.ndarray, X: Any, rest: np.ndarray) -> Rows:
-    """Return the rows of a dense block, followed by some columns of X."""
+def _side_by_side(block: np.ndarray, X: Any, groups: tuple[np.ndarray, np.ndarray]) -> Rows:
+    """Return the rows of a dense block, followed by two groups of the columns of X."""
+    width, rest = block.shape[1], np.concatenate(groups)
     if not sparse.issparse(X):
-        X, rest = sparse.csr_array(X[:, rest]), rest[rest]
-    right = make_rows(X.indptr, X.indices, X.data)
-    if not block.shape[1] and rest.all():
+        X, rest = sparse.csr_array(X[:, rest]), np.arange(len(rest))
+    right, places = make_rows(X.indptr, X.indices, X.data), np.full(X.shape[1], -1)
+    if not width and len(groups[0]) == X.shape[1]:
         return right
-    size, places = block.size + X.nnz, np.where(rest, block.shape[1] + np.cumsum(rest) - 1, -1)
+    size, places[rest] = block.size + X.nnz, width + np.arange(len(rest))
     rows = make_rows(np.zeros(len(block) + 1), np.empty(size, np.int32), np.empty(size))
-    _fill_side_by_side(block, right, places, rows)
+    ends = width + np.cumsum([0, *(len(group) for group in groups if len(group))])
+    _fill_side_by_side(block, right, places, ends, rows)
     return Rows(rows.starts, rows.columns[: rows.starts[-1]], rows.values[: rows.starts[-1]])
 
 
 @jit
-def _fill_side_by_side(block: np.ndarray, right: Rows, places: np.ndarray, out: Rows) -> None:
+def _fill_side_by_side(
+    block: np.ndarray, right: Rows, places: np.ndarray, ends: np.ndarray, out: Rows
+) -> None:
     at = 0
     for t in range(len(block)):
         for j in range(block.shape[1]):
             out.columns[at], out.values[at], at = j, block[t, j], at + 1
-        for j in range(right.starts[t], right.starts[t + 1]):
-            if places[right.columns[j]] >= 0 and right.values[j]:
-                out.columns[at], out.values[at] = places[right.columns[j]], right.values[j]
-                at += 1
+        for group in range(len(ends) - 1):
+            for j in range(right.starts[t], right.starts[t + 1]):
+                if ends[group] <= places[right.columns[j]] < ends[group + 1]:
+                    out.columns[at], out.values[at] = places[right.columns[j]], right.values[j]
+                    at += 1
         out.starts[t + 1] = at

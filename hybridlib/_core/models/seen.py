@@ -32,39 +32,46 @@ class SeenModel(LinearModel):
             )
             seen[y[later - 1], y[later]] = True
             data = data._replace(structure=Chains(structure.starts, K, seen))
+        # A common feature's labels would take longer one by one than all labels do in vectors.
+        sizes = np.diff(self._pairs.indptr)
+        self._last = sizes < min(max(padded(K) // 12, 2), K)
         # Only features that have the same labels can be mixed.
-        complete = rotate & (np.diff(self._pairs.indptr) == K)
+        complete = rotate & (sizes == K)
         super().__init__(data, fit_intercept, rotate=complete, threads=threads)
 
     def _lay_out(self) -> Any:
-        """Give each feature its run, and turn what was measured by feature into rows of the table.
-
-        A row has one step, so features are grouped by their metric, rounded to a power of √2.
-        """
+        """Give each feature its run, and spread what was measured of it over its rows."""
         features, K, d = self._features[0], self.data.structure.n_labels, self._width
-        rotated = np.ones((len(features.rotated_sizes), K), bool)
-        self._pairs = sparse.vstack([sparse.csr_array(rotated), self._pairs[features.rest]], "csr")
-        sizes = np.diff(self._pairs.indptr)
-        levels = np.rint(2 * np.log2(np.clip(self.metric[:d], 1e-300, 1e300)))
-        levels, group = np.unique(levels, return_inverse=True)
-        totals, order = np.bincount(group, sizes).astype(int), np.argsort(group, kind="stable")
-        heights = totals // LANES + 1
-        padding, starts = LANES * heights - totals, np.zeros(d, np.int64)
-        starts[order] = np.cumsum(sizes[order]) - sizes[order]
-        starts += (np.cumsum(padding) - padding)[group]
-        self._cells = np.arange(sizes.sum()) + np.repeat(starts - self._pairs.indptr[:-1], sizes)
-        labels = np.zeros(LANES * heights.sum(), np.uint32)
-        labels[self._cells] = self._pairs.indices
+        rotated = sparse.csr_array(np.ones((len(features.rotated_sizes), K), bool))
+        pairs = self._pairs = sparse.vstack([rotated, self._pairs[features.rest]], "csr")
+        sizes, n_common, W = np.diff(pairs.indptr), d - self._last[features.rest].sum(), padded(K)
+        starts, metric = _pack(sizes[n_common:], self.metric[n_common:d])
+        starts = np.append(W * np.arange(n_common), W * n_common + starts)
+        common = slice(pairs.indptr[n_common])
+        self._cells = np.arange(pairs.nnz) + np.repeat(starts - pairs.indptr[:-1], sizes)
+        self._cells[common] = starts[:n_common].repeat(sizes[:n_common]) + pairs.indices[common]
 
-        n, parts = heights.sum(), padded(K) // LANES  # the rows of pairs, and of each row of A
-        magnitudes = np.bincount(self._cells // LANES, self._magnitudes[:d].repeat(sizes), n)
-        curvature = np.bincount(starts // LANES, self.curvature[:d], n)
-        self._magnitudes = np.append(magnitudes, self._magnitudes[d:].repeat(parts))
-        self.curvature = np.append(curvature, self.curvature[d:].repeat(parts) / parts)
-        self.metric = np.append((2 ** (levels / 2)).repeat(heights), self.metric[d:].repeat(parts))
-        self.columns, self.n_bytes = LANES, self.n_bytes + 40.0 * len(labels)
+        def by_row(values: np.ndarray, rare: np.ndarray, share: float = 1) -> np.ndarray:
+            before, after = (v.repeat(W // LANES) * share for v in (values[:n_common], values[d:]))
+            return np.concatenate([before, rare, after])
+
+        def summed(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+            return np.bincount((cells - W * n_common) // LANES, values, len(metric))
+
+        rare, cells = slice(n_common, d), self._cells[common.stop :]
+        magnitudes = summed(self._magnitudes[rare].repeat(sizes[rare]), cells)
+        self._magnitudes = by_row(self._magnitudes, magnitudes)
+        curvature = summed(self.curvature[rare], starts[rare])
+        self.curvature = by_row(self.curvature, curvature, LANES / W)
+        self.metric, self.columns = by_row(self.metric, metric), LANES
+
+        labels, used = (np.zeros(LANES * len(self.metric), kind) for kind in (np.uint32, bool))
+        labels[: W * n_common] = np.tile(np.arange(W), n_common)
+        labels[self._cells], used[self._cells], sizes[:n_common] = pairs.indices, True, K
         spans = np.column_stack([starts, starts + sizes]).astype(np.uint32)
-        return PairCoupling(self.read, spans, labels, np.ones(len(self.metric)))
+        self.n_bytes += 40.0 * len(labels)
+        masks, steps = np.packbits(used, bitorder="little"), np.ones(len(self.metric))
+        return PairCoupling(self.read, int(n_common), spans, labels, masks, steps)
 
     def _write_with(self, steps: np.ndarray) -> np.ndarray:
         self.coupling.steps[:] = steps
@@ -94,6 +101,18 @@ class SeenModel(LinearModel):
         shared_of(self, table)[cells] = A[cells]
 
 
+def _pack(sizes: np.ndarray, metric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lay runs of cells end to end. Return where each starts, and the metric of each row.
+
+    A row has one step, so the runs are grouped by their metric, rounded to a power of √2.
+    """
+    levels, group = np.unique(np.rint(2 * np.log2(metric.clip(1e-300, 1e300))), return_inverse=True)
+    totals, order = np.bincount(group, sizes).astype(int), np.argsort(group, kind="stable")
+    heights, starts = totals // LANES + 1, np.zeros(len(sizes), np.int64)
+    starts[order], padding = np.cumsum(sizes[order]) - sizes[order], LANES * heights - totals
+    return starts + (np.cumsum(padding) - padding)[group], (2 ** (levels / 2)).repeat(heights)
+
+
 def _seen_pairs(X: Any, y: np.ndarray, n_labels: int) -> sparse.csr_array:
     """Mark each feature and label for which some token has a value other than 0."""
     occurs = sparse.csr_array(X)
@@ -102,7 +121,7 @@ def _seen_pairs(X: Any, y: np.ndarray, n_labels: int) -> sparse.csr_array:
     labels = sparse.csr_array(
         (np.ones(len(y), bool), (y.astype(np.int32), tokens)), (n_labels, len(y))
     )
-    return (labels @ occurs).T.tocsr()
+    return (labels @ occurs).T.tocsr()  # Transposing sorts each feature's labels.
 
 
 @jit

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .jit import generic, step
-from .simd import LANES, Table, load, splat, store
-from .tables import Rows, clear, gather, scatter, shrunk
+from .simd import LANES, Table, choose, load, splat, store
+from .tables import Rows, gather, scatter, shrunk
 
 MISSING = -1
 
@@ -27,11 +27,17 @@ class Coupling(NamedTuple):
 
 
 class PairCoupling(NamedTuple):
-    """The same for a table in which each feature has a run of cells, for some labels only."""
+    """The same for a table one vector wide, in which features have weights for some labels only.
+
+    Each feature has a run of cells. The first few, which are *common* and come first in each row of
+    ``read`` too, have a cell for every label, padded as usual. The rest have one for each weight.
+    """
 
     read: Rows
+    n_common: int
     spans: np.ndarray  # each feature's first cell and the one after its last, counting flat
     labels: np.ndarray  # each cell's, ascending within a run
+    masks: np.ndarray  # for each row of the table, a bit for each cell that is a weight
     steps: np.ndarray  # for each row of the table; one run never meets two different steps
 
 
@@ -75,41 +81,61 @@ def _locate_in_row(coupling: Coupling, feature: int, label: int) -> tuple[int, i
 
 
 @step
-def _run(coupling: PairCoupling, entry: int) -> tuple[Any, float, float]:
-    """Return the cells of an entry's feature, its value and its step."""
-    feature = coupling.read.columns[entry]
-    start, stop = np.uintp(coupling.spans[feature, 0]), np.uintp(coupling.spans[feature, 1])
-    return range(start, stop), coupling.read.values[entry], coupling.steps[start // np.uintp(LANES)]
+def _middle(coupling: PairCoupling, start: Any, stop: Any) -> Any:
+    """Return where the common features end among a row's entries."""
+    for j in range(start, stop):
+        start += np.uintp(coupling.read.columns[j] < coupling.n_common)
+    return start
 
 
 @read_scores.register(PairCoupling)
 def _read_pairs(coupling: PairCoupling, first: int, table: Table, l1: float, out: Table) -> None:
-    starts, flat = coupling.read.starts, table.reshape(table.size)
-    clear(out)
+    (starts, features, values), n_common, spans, labels, _, steps = coupling
+    flat, W = table.reshape(table.size), out.shape[1]
+    common = flat[: n_common * W].reshape(n_common, W)
     for t in range(len(out)):
-        row = out[t]
-        for j in range(np.uintp(starts[first + t]), np.uintp(starts[first + t + 1])):
-            cells, x, size = _run(coupling, j)
-            for n in cells:
-                row[coupling.labels[n]] += x * (flat[n] - max(min(flat[n], l1 * size), -l1 * size))
+        start, stop = np.uintp(starts[first + t]), np.uintp(starts[first + t + 1])
+        middle = _middle(coupling, start, stop)
+        for k in range(0, W, LANES):
+            sums = splat(0.0)
+            for j in range(start, middle):
+                weights = load(common, features[j], k)
+                if l1:
+                    weights = shrunk(weights, l1 * steps[features[j] * np.uintp(W // LANES)])
+                sums += values[j] * weights
+            store(out, t, k, sums)
+        for j in range(middle, stop):
+            cut = l1 * steps[spans[features[j], 0] // LANES] if l1 else 0.0
+            for n in range(np.uintp(spans[features[j], 0]), np.uintp(spans[features[j], 1])):
+                out[t, labels[n]] += values[j] * (flat[n] - max(min(flat[n], cut), -cut))
 
 
 @write_change.register(PairCoupling)
 def _write_pairs(coupling: PairCoupling, first: int, change: Table, table: Table) -> None:
-    starts, flat = coupling.read.starts, table.reshape(table.size)
+    (starts, features, values), _, spans, labels, masks, steps = coupling
+    flat, height = table.reshape(table.size), np.uintp(change.shape[1] // LANES)
     for t in range(len(change)):
-        row = change[t]
-        for j in range(np.uintp(starts[first + t]), np.uintp(starts[first + t + 1])):
-            cells, x, size = _run(coupling, j)
-            for n in cells:
-                flat[n] += x * size * row[coupling.labels[n]]
+        start, stop = np.uintp(starts[first + t]), np.uintp(starts[first + t + 1])
+        middle = _middle(coupling, start, stop)
+        for j in range(start, middle):
+            top = features[j] * height
+            size = values[j] * steps[top]
+            for part in range(height):
+                move = choose(size * load(change, t, np.intp(part) * LANES), masks[top + part])
+                store(table, top + part, 0, load(table, top + part, 0) + move)
+        for j in range(middle, stop):
+            size = values[j] * steps[spans[features[j], 0] // LANES]
+            for n in range(np.uintp(spans[features[j], 0]), np.uintp(spans[features[j], 1])):
+                flat[n] += size * change[t, labels[n]]
 
 
 @locate.register(PairCoupling)
-def _locate_in_run(coupling: PairCoupling, feature: int, label: int) -> tuple[Any, Any]:
-    low, stop = np.intp(coupling.spans[feature, 0]), np.intp(coupling.spans[feature, 1])
-    high = stop
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if coupling.labels[middle] < label else (low, middle)
-    return divmod(low, LANES) if low < stop and coupling.labels[low] == label else (MISSING, 0)
+def _locate_in_run(coupling: PairCoupling, feature: int, label: int) -> tuple[int, int]:
+    cell, stop = np.intp(coupling.spans[feature, 0]), coupling.spans[feature, 1]
+    if feature < coupling.n_common:
+        cell += label
+    while cell < stop and coupling.labels[cell] < label:
+        cell += np.intp(1)
+    row, lane = divmod(int(cell), LANES)
+    found = cell < stop and coupling.labels[cell] == label and coupling.masks[row] >> lane & 1
+    return (row, lane) if found else (MISSING, 0)

@@ -107,6 +107,12 @@ def _keep(builder: Any, vector: Any, count: Any, fill: Any) -> Any:
     return builder.select(inside, vector, fill)
 
 
+def _choose(builder: Any, vector: Any, bits: Any) -> Any:
+    byte = builder.fptoui(builder.extract_element(bits, cgutils.int32_t(0)), ir.IntType(32))
+    lanes = builder.bitcast(builder.trunc(byte, ir.IntType(8)), ir.VectorType(ir.IntType(1), LANES))
+    return builder.select(lanes, vector, _FLOATS(0.0))
+
+
 def _exp(builder: Any, x: Any) -> Any:
     """Emit exp(x) = 2ⁿ·exp(r) with |r| ≤ ln(2)/2, to rounding for x ≤ 700, and 0 below -700."""
 
@@ -132,6 +138,7 @@ splat = _operation(_VECTOR, lambda builder, value: value)
 maximum = _operation(_VECTOR, _maximum)
 exp = _operation(_VECTOR, _exp)
 keep = _operation(_VECTOR, _keep)  # keep(v, n, fill): the first n lanes of v, then fill
+choose = _operation(_VECTOR, _choose)  # choose(v, byte): the lanes whose bits are set, and else 0
 total = _operation(types.float64, lambda builder, v: _fold(builder, _add, v))
 largest = _operation(types.float64, lambda builder, v: _fold(builder, _maximum, v))
 

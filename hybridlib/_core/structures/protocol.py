@@ -49,9 +49,15 @@ class Structure(Protocol):
     n_labels: int
     shared_rows: int  # the height of A
     free: FreeCells  # of A
-    shared_uses: np.ndarray  # how many cells of A each example's labellings add up
-    effort: np.ndarray  # for each example, about how many rows inference works through
     has_cycles: bool  # whether `balance` does anything
+
+    @property
+    def shared_uses(self) -> np.ndarray:
+        """How many cells of A each example's labellings add up."""
+
+    @property
+    def effort(self) -> np.ndarray:
+        """For each example, about how many rows inference works through."""
 
     def inference(self) -> Any:
         """Return scratch space for one thread, which also selects the steps on inference below."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...numerics.simd import padded_zeros
+from ...numerics.simd import LANES, padded_zeros
 from ..graph import Graphs
 from ..protocol import Problem
 from ..shared import ALL_FREE, FreeCells
@@ -23,16 +23,25 @@ class Chains:
         self.free = ALL_FREE if seen is None else FreeCells.of(seen)
         self.starts, self.n_labels = np.array(starts, np.int64), n_labels
         self.lengths = self.starts[1:] - self.starts[:-1]
-        self.shared_uses = np.maximum(self.lengths - 1, 0)
-        self.shared_rows = n_labels if self.shared_uses.any() else 0
-        sparse_rows = 2 + 4 * len(self.free.cells) // n_labels
-        self.effort = self.lengths * (self.shared_rows if seen is None else sparse_rows)
+        self._longest = int(self.lengths.max(initial=1))
+        self.shared_rows = n_labels if self._longest > 1 else 0
+        # A free cell takes about as long as a vector of them all.
+        self._is_sparse = seen is not None and LANES * len(self.free.cells) < n_labels**2
+
+    @property
+    def shared_uses(self) -> np.ndarray:
+        return np.maximum(self.lengths - 1, 0)
+
+    @property
+    def effort(self) -> np.ndarray:
+        sparse_rows = 2 + LANES * len(self.free.cells) // self.n_labels
+        return self.lengths * (sparse_rows if self._is_sparse else self.shared_rows)
 
     def inference(self) -> Trellis:
-        work = make_trellis(int(self.shared_uses.max(initial=0)) + 1, self.n_labels)
-        if not len(self.free.mask):
+        work = make_trellis(self._longest, self.n_labels, self.free)
+        if not self._is_sparse:
             return work
-        return SparseTrellis(*work[:-2], self.free, padded_zeros(1, len(self.free.cells)))
+        return SparseTrellis(*work._replace(factors=padded_zeros(1, len(self.free.cells))))
 
     def as_graphs(self) -> Graphs:
         positions = np.arange(self.starts[-1]) - np.repeat(self.starts[:-1], self.lengths)

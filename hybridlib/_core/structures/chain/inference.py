@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numerics.jit import step
-from ...numerics.memory import require_memory
+from ...numerics.memory import memory_limit, require_memory
 from ...numerics.simd import (
     LANES,
     LOWEST,
@@ -22,7 +22,7 @@ from ...numerics.simd import (
 )
 from ...numerics.tables import add, clear, row_maximum
 from ..protocol import count, decode, decode_other, log_partition, marginalise, score
-from ..shared import ALL_FREE, FreeCells
+from ..shared import ALL_FREE, FreeCells, take_counts
 
 # Scaled messages drop terms below e⁻⁷⁰⁰ of the largest. Transitions that spread over R can raise
 # such a term by e²ᴿ at most, so up to this spread the loss stays far below rounding.
@@ -37,20 +37,20 @@ class Trellis(NamedTuple):
     incoming: np.ndarray  # its sum over the previous label, before the position's own scores
     peaks: np.ndarray  # in logs: the largest term of that sum
     factors: np.ndarray  # exp(A), followed by its transpose
-    free: FreeCells  # The last two serve a `SparseTrellis`.
-    excess: np.ndarray
+    edges: np.ndarray  # their marginals, on the way to becoming counts
+    free: FreeCells
 
 
-def make_trellis(length: int, n_labels: int) -> Trellis:
+def make_trellis(length: int, n_labels: int, free: FreeCells = ALL_FREE) -> Trellis:
     """Allocate scratch space for chains of up to ``length`` positions."""
-    require_memory(
-        8 * (n_labels + LANES) * (8 * length + 6 * n_labels * (length > 1)),
-        f"Inference on {length} tokens with {n_labels} labels",
-        "Use fewer labels, or split long sequences.",
-    )
-    forward, incoming, peaks = (padded_zeros(length, n_labels) for _ in range(3))
-    factors = padded_zeros(2 * n_labels * (length > 1), n_labels)
-    return Trellis(n_labels, forward, incoming, peaks, factors, ALL_FREE, factors)
+    T, K = length, n_labels * (length > 1)
+    if (size := 8 * (n_labels + LANES) * (8 * T + 7 * K)) > memory_limit():
+        what = f"Inference on {length} tokens with {n_labels} labels"
+        require_memory(size, what, "Use fewer labels, or split long sequences.")
+    space = padded_zeros(3 * (T + K), n_labels)
+    messages, pairs = space[: 3 * T], space[3 * T :]
+    tables = messages[:T], messages[T : 2 * T], messages[2 * T :], pairs[K:], pairs[:K]
+    return Trellis(n_labels, *tables, free)
 
 
 @step
@@ -182,8 +182,9 @@ def _backward_scaled(work: Trellis, nodes: Table, edges: Table) -> None:
 
 @step
 def backward_logs(A: Table, work: Trellis, nodes: Table, edges: Table) -> None:
-    """Fill the marginals backwards from the last position's, and add up those of the edges."""
+    """Fill the marginals backwards from the last position's, and those of the edges."""
     K, forward, incoming, peaks = work[:4]
+    clear(edges)
     # P(j, k at t) = nodes[t, k] exp(forward[t-1, j] + A[j, k] - peaks[t, k]) / incoming[t, k]
     for t in range(len(nodes) - 1, 0, -1):
         for j in range(K):
@@ -203,15 +204,17 @@ def _log_partition(work: Trellis, i: int, S: Table, A: Table) -> float:
 
 @marginalise.register(Trellis)
 def _forward_backward(
-    work: Trellis, i: int, S: Table, A: Table, nodes: Table, edges: Table
+    work: Trellis, i: int, S: Table, A: Table, nodes: Table, counts: Table
 ) -> float:
     log_z, scaled = _forward(S, A, work)
     last = len(S) - 1
-    start_backward(work, nodes, edges)
+    start_backward(work, nodes, counts)
     if last and scaled:
-        _backward_scaled(work, nodes, edges)
+        _backward_scaled(work, nodes, work.edges)
     elif last:
-        backward_logs(A, work, nodes, edges)
+        backward_logs(A, work, nodes, work.edges)
+    if last:
+        take_counts(work.free, work.edges, counts)
     return log_z
 
 

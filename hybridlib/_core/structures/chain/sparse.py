@@ -25,7 +25,7 @@ _CANCELLED = 1 / 32  # A sum that fell to this share of its first term is added 
 
 
 class SparseTrellis(Trellis):
-    """Its ``excess`` has a column for each free cell: A there, or exp(A) - 1."""
+    """Its ``factors`` have one row, with a column for each free cell: A there, or exp(A) - 1."""
 
 
 @step
@@ -39,7 +39,7 @@ def _multiply(
     for k in range(0, K, LANES):
         store(out, 0, k, splat(total(sums)))
     for n in range(len(cells)):
-        out[0, cells[n, 1 - side]] += vector[0, cells[n, side]] * work.excess[0, n]
+        out[0, cells[n, 1 - side]] += vector[0, cells[n, side]] * work.factors[0, n]
     for k in range(K):
         if out[0, k] < _CANCELLED * total(sums):
             out[0, k] = 0.0
@@ -53,7 +53,7 @@ def _read_weights(work: SparseTrellis, A: Table) -> float:
     """Copy the free cells' weights, and return the spread of A."""
     low, high = 0.0, 0.0
     for n in range(len(work.free.cells)):
-        weight = work.excess[0, n] = A[work.free.cells[n, 0], work.free.cells[n, 1]]
+        weight = work.factors[0, n] = A[work.free.cells[n, 0], work.free.cells[n, 1]]
         low, high = min(low, weight), max(high, weight)
     return high - low
 
@@ -64,7 +64,7 @@ def _forward(S: Table, A: Table, work: SparseTrellis) -> tuple[float, bool]:
     if not _read_weights(work, A) <= SAFE_SPREAD:
         return forward_logs(S, A, work), False
     for n in range(0, len(work.free.cells), LANES):
-        store(work.excess, 0, n, exp(load(work.excess, 0, n)) - 1.0)
+        store(work.factors, 0, n, exp(load(work.factors, 0, n)) - 1.0)
     log_z = 0.0
     for t in range(len(S)):
         if t:
@@ -88,9 +88,8 @@ def _forward_backward(
     log_z, scaled = _forward(S, A, work)
     start_backward(work, nodes, counts)
     if not scaled:
-        clear(work.factors)
-        backward_logs(A, work, nodes, work.factors)
-        take_counts(work.free, work.factors, counts)
+        backward_logs(A, work, nodes, work.edges)
+        take_counts(work.free, work.edges, counts)
         return log_z
     # P(j, k at t) = forward[t-1, j] exp(A[j, k]) ratio[t, k], where ratio = nodes / incoming
     for t in range(len(S) - 1, 0, -1):
@@ -104,7 +103,7 @@ def _forward_backward(
             counts[0, n] += before[cells[n, 0]] * after[cells[n, 1]]
     _read_weights(work, A)
     for n in range(0, len(cells), LANES):
-        store(counts, 0, n, load(counts, 0, n) * exp(load(work.excess, 0, n)))
+        store(counts, 0, n, load(counts, 0, n) * exp(load(work.factors, 0, n)))
     return log_z
 
 
@@ -117,7 +116,7 @@ def _viterbi(work: SparseTrellis, i: int, S: Table, A: Table, path: np.ndarray) 
         before, row = forward[max(t - 1, 0)], forward[t]
         clear(forward[t : t + 1])
         for n in range(len(cells) if t else 0):
-            row[cells[n, 1]] = max(row[cells[n, 1]], before[cells[n, 0]] + work.excess[0, n])
+            row[cells[n, 1]] = max(row[cells[n, 1]], before[cells[n, 0]] + work.factors[0, n])
         for k in range(K if t else 0):
             if A[top, k] < 0 and row[k] == 0:
                 row[k] = -np.inf
