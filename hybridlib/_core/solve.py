@@ -15,13 +15,39 @@ from .solvers.ascent import ascend
 from .solvers.block import Block
 from .solvers.primal import descend
 from .solvers.smo import Smo
+from .structures.protocol import Problem
+
+_LBFGS = {"ftol": 0.0, "maxfun": np.inf}
+# With this many tokens for each weight P is nearly quadratic, and a few steps of L-BFGS solve it.
+_TOKENS_PER_WEIGHT, _QUICK_STEPS = 100, 40
+
+
+def _automatic(
+    model: Model,
+    problem: Problem,
+    penalty: Penalty,
+    start: dict[str, Any],
+    monitor: Monitor,
+    seed: int,
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Run the block solver. On a smooth problem with few weights, let L-BFGS try first."""
+    is_tall = len(model.data.y) >= _TOKENS_PER_WEIGHT * max(len(model.metric), 1) * problem.n_labels
+    is_smooth = problem.alpha == 1 and not penalty.l1 and model.has_gradient
+    if is_tall and is_smooth and monitor.max_iter > 2 * _QUICK_STEPS:
+        options = _LBFGS | {"maxiter": _QUICK_STEPS}
+        table, state = descend("L-BFGS-B", options, model, problem, penalty, start, monitor, seed)
+        if monitor.would_stop(monitor.bounds):
+            return table, state
+        start = {"weights": model.from_table(table), "objective": monitor.bounds.primal}
+    return ascend(Block, model, problem, penalty, start, monitor, seed)
+
 
 SOLVERS: dict[str, Any] = {
-    "auto": partial(ascend, Block),  # No other has beaten it by enough to matter.
+    "auto": _automatic,
     "block": partial(ascend, Block),
     "smo": partial(ascend, Smo),
     "cg": partial(descend, "CG", {}),
-    "lbfgs": partial(descend, "L-BFGS-B", {"ftol": 0.0, "maxfun": np.inf}),
+    "lbfgs": partial(descend, "L-BFGS-B", _LBFGS),
 }
 _STATE_VERSION = 2  # Raise it when the dual's arrays change meaning, as pickles hold them.
 

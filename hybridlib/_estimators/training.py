@@ -43,6 +43,7 @@ class Training:
     def fit(self, estimator: Any) -> None:
         """Fit the estimator that this was prepared for, whose alpha and lam may have changed."""
         self._model = self._model or self._score_model(estimator)
+        self.data = self._model.data  # A linear model's has no X, which frees its memory.
         solution = solve(
             self._model,
             Loss(float(estimator.alpha), self.cost),

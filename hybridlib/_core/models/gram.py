@@ -10,6 +10,7 @@ from ..numerics.memory import require_memory
 from .kernel_functions import Evaluate, Kernel
 
 _BLOCK_VALUES = 2**21  # Enough for BLAS to run at full speed.
+_MIRRORED_ROWS = 512  # Few enough to be transposed within the processor's cache.
 NOT_A_KERNEL = (
     "The kernel is not symmetric and positive semi-definite on this data, so the objective has no "
     "minimum. Check the kernel: a polynomial one needs coef0 >= 0."
@@ -85,7 +86,6 @@ class RowCache:
             )
         self.group_size = int(np.sqrt(min(budget, 1e12) / 32))
         self._X, self._height = X, _block_height(n, share * cache_size)
-        self._evaluate = kernel.against(kernel.operand(X, np.arange(n)))
         capacity = int(min(n, budget / 2 / n))
         require_memory(8 * capacity * n, "The kernel cache", "Lower cache_size.")
         self.rows = np.empty((capacity, n))
@@ -94,6 +94,22 @@ class RowCache:
         self._last_use = np.zeros(len(self.rows), np.int64)
         self._clock = 0
         self.diagonal = _checked_diagonal(kernel, X, min(self.group_size, 64))
+        if capacity < n:
+            self._evaluate = kernel.against(kernel.operand(X, np.arange(n)))
+        else:
+            self._load_all(kernel)
+
+    def _load_all(self, kernel: Kernel) -> None:
+        """Compute half of the matrix, and mirror it. The first pass would need every row anyway."""
+        n = len(self.rows)
+        self._place = np.arange(n)
+        for start in range(0, n, self._height):
+            stop = min(start + self._height, n)
+            columns = self._place[start:stop]
+            evaluate = kernel.against(kernel.operand(self._X[start:stop], columns))
+            for span, values in _blocks(evaluate, self._X, self._place[start:], _MIRRORED_ROWS):
+                self.rows[start:][span, start:stop] = values
+                self.rows[start:stop, start:][:, span] = values.T
 
     def fetch(self, tokens: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield spans of ``tokens``, which are distinct, and where in ``rows`` theirs now are."""

@@ -40,6 +40,7 @@ class KernelModel:
     """
 
     rounds = 3  # It repeats its visits instead.
+    has_gradient = True
     balances = False  # A cycle's shift would need whole rows of the Gram matrix.
 
     def __init__(

@@ -24,7 +24,7 @@ class LinearModel:
     push the weights along directions that only λ pulls them back from.
     """
 
-    rounds = 6
+    rounds, has_gradient = 6, True
     _last: Any = False  # see `Features`
 
     def __init__(

@@ -58,6 +58,7 @@ class Model(Protocol):
     local_rows: int  # the most that an example needs
     rounds: int  # the most shifts of q that pay in a visit to a structured example
     balances: bool  # whether `balance` does anything
+    has_gradient: bool  # whether the three methods for primal solvers work
     n_bytes: float  # what it holds itself, once it is in use
 
     def to_table(self, weights: Weights) -> np.ndarray:

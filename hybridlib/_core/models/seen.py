@@ -20,6 +20,8 @@ from .protocol import Weights, shared_of, zero_table
 class SeenModel(LinearModel):
     """See ``Model``. The examples must be chains."""
 
+    has_gradient = False
+
     def __init__(
         self, data: TrainingSet, fit_intercept: bool, *, rotate: bool = True, threads: int = 1
     ) -> None:

@@ -44,7 +44,7 @@ def descend(
         jac=True,
         method=method,
         callback=report,
-        options={**options, "gtol": 0.0, "maxiter": monitor.max_iter},
+        options={"gtol": 0.0, "maxiter": monitor.max_iter, **options},
     ).x
     if (bounds := primal.bounds(x)).primal != monitor.bounds.primal or not monitor.history:
         del monitor.history[monitor.max_iter - 1 :]

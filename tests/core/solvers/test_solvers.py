@@ -16,6 +16,7 @@ from sklearn.svm import LinearSVC
 from sklearn_crfsuite import CRF
 
 from hybridlib import HybridClassifier, HybridTagger, reference
+from hybridlib._core import solve
 from hybridlib._core.solvers.proximal import ProximalIterate
 from hybridlib.datasets import make_hmm
 
@@ -323,3 +324,17 @@ def test_huge_features_that_occur_once_are_refused():
     X[0] = 1.7e308
     with pytest.raises(ValueError, match="overflow"):
         HybridClassifier().fit(X, np.arange(200) % 2)
+
+
+@pytest.mark.parametrize(("flips", "lam", "hands_over"), [(0.2, 1, False), (0, 1e-7, True)])
+def test_auto_tries_lbfgs_on_tall_data_and_hands_over(flips, lam, hands_over, monkeypatch):
+    rng, ascend, calls = np.random.default_rng(0), solve.ascend, []
+    X = rng.normal(size=(2000, 3))
+    y = (X[:, 0] > 0) ^ (rng.random(2000) < flips)
+    monkeypatch.setattr(solve, "ascend", lambda *given: calls.append(1) or ascend(*given))
+    monkeypatch.setattr(solve, "_QUICK_STEPS", 10)
+    fit = HybridClassifier(1, lam, fit_intercept=False).fit(X, y)
+    w = logistic_regression(X, y, 2 / lam).coef_[0]
+    optimum = lam / 4 * w @ w + np.logaddexp(0, (1 - 2 * y) * (X @ w)).sum()
+    assert bool(calls) == hands_over
+    assert fit.history_[:, 1].max() <= optimum <= fit.objective_ * (1 + 1e-9)

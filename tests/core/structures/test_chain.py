@@ -147,3 +147,28 @@ def test_one_huge_score_does_not_swallow_the_rest():
     S, chain = np.array([[1e200, -1e200], [0.0, 1.0]]), Chains([0, 2], 2)
     assert decoding.best(chain, S, np.zeros((2, 2)))[0].tolist() == [0, 1]
     assert_allclose(decoding.marginals(chain, S, np.zeros((2, 2)))[0], [[1, 0], softmax([0, 1])])
+
+
+@pytest.mark.parametrize("share", [0.05, 0.11, 0.6])
+@pytest.mark.parametrize("scale", [0.0, 1.0, 30.0, 400.0])
+def test_sparse_transitions_match_enumeration(scale, share):
+    """Large negative weights make the sparse sums cancel, and huge ones need logs."""
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        K, T = rng.choice([5, 9, 17]), rng.integers(1, 4)
+        S, seen = 40 ** (seed % 2) * rng.normal(size=(T, K)), rng.random((K, K)) < share
+        seen[S.argmax(axis=1)[:-1], S.argmax(axis=1)[1:]] = True
+        A = np.where(seen, scale * rng.normal(-1, 1, (K, K)), 0)
+        chain, (paths, f) = Chains([0, T], K, seen), enumerate_paths(S, A)
+        edges = np.zeros((K, K))
+        np.add.at(edges, (paths[:, :-1], paths[:, 1:]), softmax(f)[:, None])
+
+        nodes, counts = padded_zeros(T, K), padded_zeros(1, seen.sum())
+        tables = padded_copy(S), padded_copy(A)
+        log_z = run_forward_backward(*tables, chain.inference(), nodes, counts)
+        assert log_z == pytest.approx(logsumexp(f), rel=1e-13, abs=1e-13)
+        assert_allclose(nodes[:, :K], np.tensordot(softmax(f), np.eye(K)[paths], 1), atol=1e-12)
+        assert_allclose(counts[0, : seen.sum()], edges[tuple(chain.free.cells.T)], atol=1e-12)
+        labels, best = decoding.best(chain, S, A)
+        assert (best[0], score(S, A, labels)[0]) == pytest.approx((f.max(), f.max()))
+        assert decoding.margins(chain, S, A, labels) == pytest.approx(np.diff(np.sort(f)[-2:]))

@@ -87,6 +87,8 @@ def _forward_backward(
     K, cells, forward, ratio = work.n_labels, work.free.cells, work.forward, work.incoming
     log_z, scaled = _forward(S, A, work)
     start_backward(work, nodes, counts)
+    if len(S) == 1:
+        return log_z
     if not scaled:
         backward_logs(A, work, nodes, work.edges)
         take_counts(work.free, work.edges, counts)
