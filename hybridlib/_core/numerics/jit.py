@@ -13,6 +13,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import overload
 
 if numba.config.DISABLE_JIT:
@@ -23,8 +25,31 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Numba would compile a function a second time for a literal 0.
 ZERO = cast(int, np.intp(0))
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+class _StepLibrary(JITCodeLibrary):
+    """A step's code, which is only ever inlined, so optimising and assembling it would be waste."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # This keeps a copy for the callers.
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
+class _StepCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _StepLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+_INLINED["pipeline_class"] = _StepCompiler
 
 
 def _version() -> str:
