@@ -14,6 +14,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from hybridlib._estimators.base import HybridEstimator
+from hybridlib._estimators.resources import announcing_compilation
 from hybridlib._estimators.training import prepare
 from hybridlib._input.parameters import check_parameters
 
@@ -116,7 +117,8 @@ def hybrid_path(
         scorer = partial(_score_sequences, scoring, scorer)
     can_stream = get_active_backend()[0].supports_return_generator
     tables: list[np.ndarray] = []
-    with tqdm(total=n_points * len(folds), unit="fit", disable=not verbose) as bar:
+    bar = tqdm(total=n_points * len(folds), unit="fit", disable=not verbose)
+    with bar, announcing_compilation(verbose):
         # Other processes cannot reach the bar, which then moves a fold at a time.
         tick = bar.update if effective_n_jobs(n_jobs) == 1 else None
         jobs = (job(fold, scorer, tick) for fold in folds)

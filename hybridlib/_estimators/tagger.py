@@ -17,7 +17,7 @@ from .spans import best_spans
 from .structured import StructuredEstimator
 from .training import Training
 
-_MANY = 64
+_MANY = 64  # From this many labels and tokens, skipping transitions of 0 repays listing the rest.
 
 
 class HybridTagger(StructuredEstimator):
@@ -238,7 +238,6 @@ class HybridTagger(StructuredEstimator):
             warn_if_unreachable(self.constraints, forbidden)
             forbidden.rule_out(scores, starts, transitions)
         seen = None
-        # Skipping zeros pays with many labels, and enough tokens to be worth listing the rest.
         if min(scores.shape) >= _MANY and np.count_nonzero(transitions) < transitions.size / 8:
             seen = transitions != 0
         return Lattice(Chains(starts, len(transitions), seen), Layout(starts), scores, transitions)
