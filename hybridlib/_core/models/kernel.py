@@ -60,14 +60,14 @@ class KernelModel:
         self.columns = padded(data.structure.n_labels)
         self.effort = self._heights + data.structure.effort
         self._blocks: list[_Block] = []
-        self._block, self._item = np.zeros((2, n), np.int64)  # of each row of scores
+        self._block, self._item = np.zeros((2, n), np.int32)  # of each row of scores
         self._norms, self._total_norm, curvature = np.zeros(n), 0.0, 0.0  # ‖φ(x)‖, and two sums
         for (X, rows, examples), kernel in zip(self._parts, kernels):
             counts = np.bincount(examples)
             longest = int(counts.max() * np.sqrt(rows.shape[1]))
             cache = RowCache(kernel, X, cache_size, longest, 1 / len(kernels))
             self._block[rows] = len(self._blocks) + np.arange(rows.shape[1])
-            self._blocks += [_Block(cache, own.copy()) for own in rows.T]
+            self._blocks += [_Block(cache, np.ascontiguousarray(own)) for own in rows.T]
             squares = np.abs(cache.diagonal) + self._constant
             self._item[rows.T], self._norms[rows.T] = np.arange(len(rows)), np.sqrt(squares)
             self._total_norm += c[examples] @ np.sqrt(squares)

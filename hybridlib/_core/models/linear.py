@@ -30,13 +30,8 @@ class LinearModel:
     def __init__(
         self, data: TrainingSet, fit_intercept: bool, *, rotate: Any = True, threads: int = 1
     ) -> None:
-        structure, c, heights, parts = (
-            data.structure,
-            data.sample_weight,
-            data.heights,
-            data.parts(),
-        )
-        d = sum(X.shape[1] for X in data.inputs)
+        structure, c, heights = data.structure, data.sample_weight, data.heights
+        parts, d = data.parts(), sum(X.shape[1] for X in data.inputs)
         require_memory(100.0 * d, f"The weights of {d} features", "Use fewer features.")
         self.data, self.threads, self.balances = data, threads, structure.has_cycles
         self._features = [
@@ -51,6 +46,20 @@ class LinearModel:
         self.local_rows = int((heights + np.minimum(self._sizes // 2, self._width)).max())
         self.n_bytes = 45.0 * len(self.read.values)  # X, and its forms here
 
+        self._measure()
+
+        size = len(self.read.values) + heights.sum()
+        self._local = make_rows(
+            np.zeros(heights.sum() + 1), np.empty(size, np.int32), np.empty(size)
+        )
+        self._local_rows = np.zeros(len(heights), np.int64)
+        self._steps, self._l1 = np.array(np.nan), 0.0  # none so far
+        self.coupling = self._lay_out()
+        self.data = data._replace(X=sparse.coo_array(data.X.shape))  # So that X can be freed.
+
+    def _measure(self) -> None:
+        """Find the curvature and the metric of each feature, and of each row of A."""
+        structure, c = self.data.structure, self.data.sample_weight
         columns = np.zeros((self._width + structure.shared_rows, 5))
         _measure_columns(self.read, structure.starts, np.array(c), columns)
         uses = structure.shared_uses / max(structure.shared_rows, 1)  # of each row of A
@@ -62,21 +71,11 @@ class LinearModel:
         self.curvature = self._squares + ALIKE * alike
         self.metric = self.curvature / np.maximum(occurrences, 1e-300)
 
-        size = len(self.read.values) + heights.sum()
-        self._local = make_rows(
-            np.zeros(heights.sum() + 1), np.empty(size, np.int32), np.empty(size)
-        )
-        self._local_rows = np.zeros(len(heights), np.int64)
-        self._steps, self._l1 = np.array(np.nan), 0.0  # none so far
-        self.coupling = self._lay_out()
-        self.data = data._replace(X=sparse.coo_array(data.X.shape))  # So that X can be freed.
-
     def _lay_out(self) -> Any:
         """Return the coupling to a table with a row for each feature."""
-        self.columns = padded(K := self.data.structure.n_labels)
-        self.n_bytes += (
-            8.0 * K * sum(X.shape[1] * h for X, h in zip(self.data.inputs, self._heights))
-        )
+        K, parts = self.data.structure.n_labels, zip(self.data.inputs, self._heights)
+        self.columns = padded(K)
+        self.n_bytes += 8.0 * K * sum(X.shape[1] * h for X, h in parts)  # the fitted weights
         return Coupling(self.read, self.read._replace(values=np.empty(len(self.read.values))))
 
     def _write_with(self, steps: np.ndarray) -> np.ndarray:

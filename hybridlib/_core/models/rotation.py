@@ -49,7 +49,12 @@ class Features:
 
     def restore(self, weights: Any) -> tuple[Any, np.ndarray]:
         """Return the weights of the original features, and the intercept."""
-        coef = self._basis.tocsr() @ weights
+        if sparse.issparse(weights):
+            coef = self._basis.tocsr() @ weights
+        else:  # The same product, without the copy of a large table that SciPy would make.
+            n = len(self.rotated_sizes)
+            coef = self._basis[:, :n] @ weights[:n]
+            coef[self.rest] = weights[n:]
         return coef[:-1], np.ones(1) @ coef[-1:]
 
 

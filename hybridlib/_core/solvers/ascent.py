@@ -30,7 +30,7 @@ def ascend(
     structure, alpha, K = model.data.structure, problem.alpha, problem.n_labels
     damping = Damping(model, alpha, penalty.lam)
     # Proximal steps keep four more tables, and their audit and the pure hinge make some for a time.
-    tables = 2 + 8 * damping.needed + (6 - 3 * damping.needed) * (alpha == 0)
+    tables = 2 + 8 * damping.needed + (7 - 4 * damping.needed) * (alpha == 0)
     tables += 2 * (penalty.l1 > 0)
     require_tables(model, tables, (2 if start else 1) * (alpha > 0))
     method, dual = _restore(solver.on_truth(structure, problem), model, problem, start)
