@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from hybridlib._input.arrays import as_matrix
 from hybridlib._input.graphs import checked_cliques
@@ -61,7 +62,11 @@ def tree(nodes: Any, parents: ArrayLike, clique_features: Any = None) -> Graph:
         raise ValueError(f"parents must hold an integer for each of the {n} nodes.")
     children = np.flatnonzero(parents != -1)
     edges = np.c_[parents[children].astype(np.int64), children]
-    return Graph(nodes, checked_cliques(edges, n, "The tree"), clique_features)
+    edges = checked_cliques(edges, n, "The tree")
+    links = sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(n, n))
+    if connected_components(links, directed=False)[0] != n - len(edges):
+        raise ValueError("parents has a cycle. Count nodes from 0, and give a root the parent -1.")
+    return Graph(nodes, edges, clique_features)
 
 
 def grid(nodes: Any, shape: tuple[int, int], clique_features: Any = None) -> Graph:

@@ -92,7 +92,8 @@ def span_report(
     predicted = find_chunks(predicted_tags, "y_pred", scheme == "IO", _ADVICE)
     if strict or scheme:
         scheme = _scheme_of(true, scheme)
-        true, predicted = ([c for c in side if c.obeys(scheme)] for side in (true, predicted))
+        if strict:
+            true, predicted = ([c for c in side if c.obeys(scheme)] for side in (true, predicted))
 
     extents = set(map(_extent, true))
     correct = [chunk for chunk in predicted if _extent(chunk) in extents]

@@ -202,3 +202,12 @@ def test_a_damaged_word_is_refused_or_changes_only_the_weight_that_it_lies_in(pa
             else:
                 assert found.shape == sound.shape and np.sum(found != sound) <= 2
     assert refused > 100
+
+
+def test_a_numeric_tagger_folds_its_intercept_and_stays_sparse_on_display(tmp_path):
+    X = [np.c_[np.ones(9), np.eye(9)]]
+    tagger = HybridTagger(1, pairs="seen").fit(X, [list("abcdefghi")])
+    assert tagger._repr_html_() and "coef_" not in vars(tagger)
+    crfsuite.save(tagger, tmp_path / "model", bias="x0")
+    named = [[{f"x{j}": x for j, x in enumerate(row)} for row in X[0]]]
+    assert_allclose(crfsuite.load(tmp_path / "model").predict_proba(named), tagger.predict_proba(X))

@@ -138,3 +138,7 @@ def test_a_search_passes_its_weights_to_the_scorer(scoring):
     search = GridSearchCV(Parrot(), {}, scoring=scoring, refit=False, cv=[([0], [0, 1])])
     search.fit(tags("B-X | B-Y"), tags("B-X | B-X"), sample_weight=[3, 1])
     assert search.cv_results_["mean_test_score"] == pytest.approx([3 / 4])
+
+
+def test_bare_types_score_against_any_scheme_unless_strict():
+    assert span_f1([["X", "X", "O"]], [["B-X", "E-X", "O"]], scheme="IO") == 1

@@ -103,6 +103,11 @@ class HybridEstimator(BaseEstimator, ABC):
             )
         write_archive(path, *describe(type(self).__name__, self.get_params(deep=False), vars(self)))
 
+    def __dir__(self) -> list[str]:
+        """Leave out dense weights not yet made, as a notebook's display reads every name."""
+        unmade = {part.key("coef_") for part in parts_of(vars(self))} - vars(self).keys()
+        return [name for name in object.__dir__(self) if name not in unmade and hasattr(self, name)]
+
     def __getstate__(self) -> dict[str, Any]:
         """Return plain values, so that a pickle depends on no private name."""
         state = dict(super().__getstate__())

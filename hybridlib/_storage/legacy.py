@@ -1,6 +1,6 @@
 """The private modules that the pickles of version 0.1.0 name, pointed at what serves for them now.
 
-Later pickles name only public classes and hold only plain values, so this list will not grow.
+A later model's pickle names only public classes and plain values, so this list will not grow.
 """
 
 import sys
@@ -21,6 +21,9 @@ _MOVED = {
     "_tagger": "_estimators.tagger",
     "_features": "_input.features",
     "_name_index": "_input.name_index",
+    "_sequences": "_input.sequences",
+    "_chunking": "conll._chunking",
+    "_loading": "_estimators.loading",
     "_gibbs": "bounds._gibbs",
     "_covariance": "bounds._covariance",
 }
@@ -33,7 +36,7 @@ def register() -> None:
         module = sys.modules.setdefault(f"hybridlib.{old}", ModuleType(f"hybridlib.{old}"))
 
         def find(name: str, new: str | None = _MOVED.get(old)) -> Any:
-            if not name[0].isupper():
+            if not (name[0].isupper() or name in ("chunk_features", "load")):
                 raise AttributeError(name)
             return getattr(import_module(f"hybridlib.{new}"), name) if new else _Tuple
 

@@ -45,8 +45,9 @@ def split_columns(lines: Lines, delimiter: str | None) -> dict[int, tuple[str, .
 def _find_delimiter(lines: Collection[str]) -> str:
     for mark in ",;":
         # Most lines of a CSV file hold its mark, and in some nothing else could part the columns.
-        marked = [line.strip() for line in lines if mark in line and line.strip(mark + " \t")]
-        unpadded = (re.sub(rf"(?<=[^ {mark}]){mark} +", mark, line) for line in marked)
+        marked = [line for line in lines if mark in line and line.strip(mark + " \t")]
+        trimmed = (line.lstrip(" ").rstrip(" \t") for line in marked)  # A token may be a space.
+        unpadded = (re.sub(rf"(?<=[^ {mark}]){mark} +", mark, line) for line in trimmed)
         if 2 * len(marked) > len(lines) and not all(map(_SPACE.search, unpadded)):
             return mark
     return "\t" if any("\t" in line.strip(" \t") for line in lines) else " "

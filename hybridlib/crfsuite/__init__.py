@@ -95,7 +95,7 @@ def _check_expressible(tagger: HybridTagger, bias: str | None) -> None:
 
 
 def _model(tagger: HybridTagger, bias: str | None) -> Model:
-    labels, names = tagger.classes_.tolist(), tagger._feature_names()
+    labels, names = tagger.classes_.tolist(), list(tagger._feature_names())
     weights = sparse.csr_array(weights_of(tagger), copy=True)
     if bias is not None:
         if bias not in names:

@@ -253,3 +253,9 @@ def test_any_file_gives_a_table_or_a_clear_error(read, content):
     else:
         assert all(sentences)
         assert len({len(token) for sentence in sentences for token in sentence}) <= 1
+
+
+@pytest.mark.parametrize("space", [" ", "\u3000"])
+def test_a_space_token_does_not_turn_tabs_into_commas(space, tmp_path):
+    (tmp_path / "f").write_text(f"a\tN,x\n{space}\tS,y\nb\tN,z\n", encoding="utf-8")
+    assert read_conll(tmp_path / "f") == [[("a", "N,x"), (space, "S,y"), ("b", "N,z")]]

@@ -190,3 +190,8 @@ def test_the_builders_by_hand():
 def test_the_builders_refuse_what_does_not_fit(builder, arguments, message):
     with pytest.raises(ValueError, match=message):
         builder(*arguments)
+
+
+def test_parents_with_a_cycle_are_refused():
+    with pytest.raises(ValueError, match=r"cycle\. Count nodes from 0"):
+        graphs.tree(np.eye(5), [2, 0, 4, 2, 2])

@@ -37,3 +37,11 @@ def test_a_released_pickle_gains_the_new_parameters_at_their_defaults():
         model = pickle.loads((FIXTURES / f"v1-{kind}.pickle").read_bytes())["model"]
         expected = {"l1": 0.0, "pairs": "all", "cost": "hamming", "n_jobs": None}
         assert clone(model).get_params().items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    "old", ["_sequences PerSequence", "_chunking chunk_features", "_loading load"]
+)
+def test_released_pickles_of_predictions_and_functions_open(old):
+    module, name = old.split()
+    assert pickle.loads(f"chybridlib.{module}\n{name}\n.".encode()).__name__ == name
