@@ -13,7 +13,7 @@ _DOCUMENT_START = re.compile(r'[ \t]*"?-DOCSTART-(?:[ \t,;"]|$)')
 _METADATA = re.compile(
     r"""\#\ ?( \w[\w.:\[\]\ -]*\ =(\ [^\t]*)?  # key = value
              | new(doc|par)
-             | \w+\ [^\t]+\t\w+=\S*            # id 7, a tab, domain=de
+             | (?<=\ )\w+\ [^\t]+\t\w+=\S*     # id 7, a tab, domain=de
              )\s*""",
     re.VERBOSE,
 )

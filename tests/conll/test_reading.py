@@ -259,3 +259,8 @@ def test_any_file_gives_a_table_or_a_clear_error(read, content):
 def test_a_space_token_does_not_turn_tabs_into_commas(space, tmp_path):
     (tmp_path / "f").write_text(f"a\tN,x\n{space}\tS,y\nb\tN,z\n", encoding="utf-8")
     assert read_conll(tmp_path / "f") == [[("a", "N,x"), (space, "S,y"), ("b", "N,z")]]
+
+
+def test_a_hashtag_with_a_space_is_no_comment(tmp_path):
+    (tmp_path / "f").write_text("#tag x\tK=v\nb\tK=w\n")
+    assert read_conll(tmp_path / "f") == [[("#tag x", "K=v"), ("b", "K=w")]]
