@@ -53,10 +53,9 @@ def kernel_scores(
 
 
 def _checked_diagonal(kernel: Kernel, X: Any, side: int) -> np.ndarray:
-    """Return k(x, x) for each row, and check the squares along the diagonal on the way."""
-    diagonal = np.empty(X.shape[0])
-    for start in range(0, len(diagonal), side):
-        rows = np.arange(start, min(start + side, len(diagonal)))
+    """Return k(x, x) for each row. Check the squares along the diagonal, and one spread out."""
+    diagonal, every = np.empty(X.shape[0]), np.arange(X.shape[0])
+    for rows in [*np.split(every, every[side::side]), every[:: 1 + len(every) // side]]:
         evaluate = kernel.against(kernel.operand(X[rows], rows))
         _, square = next(_blocks(evaluate, X, rows, side))
         diagonal[rows] = square.diagonal()

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ...numerics.memory import require_memory
 from .elimination import TooWide, eliminate
 
 _BAG = [
@@ -58,6 +59,7 @@ class Layout:
         self.clique_height = n_labels ** (order - 1)
         self.bags = np.array(self._bags, [(name, np.int64) for name in _BAG])
         self.cliques = np.array(self._cliques, [(name, np.int64) for name in _CLIQUE])
+        require_memory(16 * self._n_mapped, "The junction trees", "Use narrower graphs.")
         self.maps = np.zeros((self._n_mapped, 2), np.int32)
         for (size, *places), start in self._patterns.items():
             states, entries = np.arange(n_labels**size), np.zeros(n_labels**size, np.int64)
