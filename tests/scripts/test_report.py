@@ -23,9 +23,9 @@ def test_a_quick_run_hides_what_varies(shown, capsys):
 
 
 def test_a_full_run_writes_everything(tmp_path):
-    table = pd.DataFrame({"alpha": [0.5], "error": [0.123456], "gap": [3.14159e-11]})
+    table = pd.DataFrame({"alpha": [0.5], "lam": [3e-5], "error": [0.123456], "gap": [3.14159e-11]})
     Report(tmp_path).table("t", table.set_index("alpha"), digits=3, volatile=["gap"])
-    assert (tmp_path / "t.csv").read_text() == "alpha,error,gap\n0.5,0.123,3.14e-11\n"
+    assert (tmp_path / "t.csv").read_text() == "alpha,lam,error,gap\n0.5,3e-05,0.123,3.14e-11\n"
 
 
 def test_mistakes_are_named():
