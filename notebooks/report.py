@@ -70,7 +70,7 @@ class Report:
         for column in table.select_dtypes("floating"):
             if column in volatile:
                 table[column] = [float(f"{x:.{max(digits, 3)}g}") for x in table[column]]
-            elif column != "lam":  # A small λ would be shown as 0.
+            elif not str(column).endswith("lam"):  # A small λ would be shown as 0.
                 # Adding zero turns -0.0, whose sign is rounding noise, into 0.0.
                 table[column] = table[column].round(digits) + 0.0
         labelled = any(table.index.names) or not pd.api.types.is_integer_dtype(table.index)

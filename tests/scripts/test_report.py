@@ -28,6 +28,11 @@ def test_a_full_run_writes_everything(tmp_path):
     assert (tmp_path / "t.csv").read_text() == "alpha,lam,error,gap\n0.5,3e-05,0.123,3.14e-11\n"
 
 
+def test_a_median_of_small_lams_is_not_shown_as_zero(shown):
+    Report(None).table("t", pd.DataFrame({"median_lam": [3e-5]}))
+    assert shown[0].split() == ["median_lam", "3e-05"]
+
+
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match="no column 'secs'"):
         Report(None).table("t", pd.DataFrame({"seconds": [1.0]}), volatile=["secs"])
