@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 
 from hybridlib._core.labelled import make_problem
-from hybridlib._core.losses.hinge import worst_rival
 from hybridlib._core.losses.hinge.pool import Example
+from hybridlib._core.losses.hinge.smo import worst_rival
 from hybridlib._core.numerics import simd
 from hybridlib._core.numerics.simd import exp, load, padded_copy, store
 from hybridlib._core.structures import decoding
@@ -140,3 +140,11 @@ def test_scaled_messages_match_logs_on_a_chain_that_drifts(spread, seen):
     assert log_z[0] == pytest.approx(logsumexp(forward), rel=1e-13)
     assert_allclose(nodes[-1], softmax(forward), atol=1e-9)
     assert_allclose(nodes.sum(axis=1), 1)
+
+
+def test_a_message_too_small_to_scale_can_still_carry_the_sum():
+    """The middle token's e⁻⁷²⁰ underflows, yet its labelling avoids two transitions of -600."""
+    S, A = np.array([[0, -1e4], [0, -720], [0, -1e4]]), -600 * np.eye(2)
+    nodes, log_z = decoding.marginals(Chains([0, 3], 2), S, A)
+    assert log_z[0] == pytest.approx(-720)
+    assert_allclose(nodes, [[1, 0], [0, 1], [1, 0]], atol=1e-12)

@@ -1,47 +1,25 @@
-"""The hinge, max (f + Δ) - f(yᵢ). Its R is E_q Δ, and its step is SMO, after Taskar (2004)."""
+"""The hinge, max (f + Δ) - f(yᵢ). Its R is E_q Δ, and its step is in `smo`."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...labelled import Problem, add_costs, truth_of
+from ...labelled import Problem, truth_of
 from ...models.protocol import Model
-from ...numerics.jit import ZERO, jit, step
-from ...numerics.tables import assign
-from ...structures.protocol import (
-    Inference,
-    Scores,
-    Structure,
-    count,
-    decode,
-    decode_other,
-    score,
-)
-from ...structures.regions import UP, Pair, make_pair, set_states
+from ...numerics.jit import ZERO, jit
+from ...structures.protocol import Inference, Scores, Structure, count, score
+from ...structures.regions import UP, Pair, make_pair
 from ...structures.shared import Shared
-from ...visit import Visit, Workspace, probe, refresh, shift
-from ..cycles import QUANTUM, Cycles
+from ...visit import Visit, Workspace
+from ..cycles import Cycles
 from ..protocol import Method, State, add_residual, improve, measure
 from .labellings import Labellings
 from .masses import Masses
-from .pool import (
-    N_SPARE,
-    Example,
-    Pool,
-    count_expected,
-    expected_value,
-    list_cycles,
-    move_mass,
-    next_shift,
-    place,
-    prune,
-    weakest,
-)
+from .pool import N_SPARE, Example, Pool, count_expected, expected_value, list_cycles, place, prune
+from .smo import shift_pairs, worst_rival
 
 _MOST_ROUNDS = 16  # of a visit to a single node, which gets one for each label
-_LEFT_OVER = 0.1  # A visit ends once this share of its violation is left.
-_NO_VIOLATION = 1e-12
 _VALUES_PER_ENTRY = 4
 _STRETCHES = 1 + np.geomspace(1e-8, 1, 40)
 _LEAST_SAVING = 0.1  # of the loss, for a stretch to be worth measuring
@@ -135,25 +113,6 @@ def _find_cycles(
     return n
 
 
-@step
-def worst_rival(example: Example, S: Scores, A: Shared, spare: Scores) -> float:
-    """Make UP the labelling that maximises f + Δ, and return that maximum.
-
-    Under the 0/1 cost it is the y* of the paper's eqs. (2)-(3), unless the margin is 1 or more.
-    """
-    (problem, inference, i, _), rival = example, example.pair.labels[UP]
-    if problem.decomposes:
-        assign(spare, 1.0, S)
-        add_costs(problem, i, spare)
-        return decode(inference, i, spare[: len(S)], A, rival)
-    y = truth_of(problem, i)
-    other, truth = decode_other(inference, i, S, A, y, rival) + 1.0, score(inference, i, S, A, y)
-    if truth >= other:
-        for node in range(len(y)):
-            rival[node] = y[node]
-    return max(other, truth)
-
-
 @measure.register(Hinge)
 def _measure(
     loss: Hinge, problem: Problem, i: int, S: Scores, A: Shared, work: Workspace
@@ -167,33 +126,8 @@ def _measure(
 
 @improve.register(Hinge)
 def _improve(loss: Hinge, visit: Visit) -> float:
-    """Shift mass from the weakest labelling in use to the strongest, a few times over."""
-    problem, batch, work = visit.problem, visit.batch, visit.work
-    q, i = loss.q, visit.example
-    example = Example(problem, work.inference, i, work.pair)
-    S, A, weight = work.scores[: visit.height], batch.shared, problem.sample_weight[i] * loss.weight
-    enough, gap = _NO_VIOLATION, 0.0
-    for turn in range(loss.rounds):
-        refresh(visit)
-        worst = worst_rival(example, S, A, work.spare)
-        least, mean = weakest(q, example, S, A)
-        if turn == 0:
-            gap = worst - mean
-        if not worst - least > enough:
-            break
-        enough, start = max(enough, _LEFT_OVER * (worst - least)), ZERO
-        set_states(work.inference, i, problem.lengths[i], work.pair, UP)
-        while True:
-            region, cost, room = next_shift(q, example, start)
-            if not region.size:
-                break
-            gain, rate = probe(visit, region)
-            mass = np.rint(min(room, (gain + cost) / (weight * rate)) / QUANTUM) * QUANTUM
-            if gain + cost > 0 and mass > 0:
-                shift(visit, region, weight * mass)
-                move_mass(q, example, region, mass)
-            start = region.top + 1
-    return loss.weight * gap
+    weight = visit.problem.sample_weight[visit.example] * loss.weight
+    return loss.weight * shift_pairs(loss.q, loss.rounds, weight, visit)
 
 
 @add_residual.register(Hinge)

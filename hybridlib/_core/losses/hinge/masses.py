@@ -5,15 +5,7 @@ import numpy as np
 from ...labelled import label_cost
 from ...numerics.jit import step
 from ...structures.protocol import Scores, bag_at, bag_score, count_bag, state_of
-from ...structures.regions import (
-    DOWN,
-    UP,
-    Region,
-    next_region,
-    region_at,
-    set_state,
-    set_states,
-)
+from ...structures.regions import DOWN, UP, Region, next_region, region_at, set_state, set_states
 from ...structures.shared import Shared
 from ..cycles import Cycles, add_cycle
 from .pool import (
@@ -141,10 +133,10 @@ def _cost(example: Example, region: Region) -> float:
 @next_shift.register(Masses)
 def _next_shift(q: Masses, example: Example, start: int) -> tuple[Region, float, float]:
     problem, inference, i, pair = example
-    region, room = next_region(inference, i, problem.lengths[i], pair, start), 1.0
+    region, limit = next_region(inference, i, problem.lengths[i], pair, start), 1.0
     for b in pair.members[: region.size]:
-        room = min(room, q.mass[q.entries[DOWN, b]])
-    return region, _cost(example, region), room
+        limit = min(limit, q.mass[q.entries[DOWN, b]])
+    return region, _cost(example, region), limit
 
 
 @move_mass.register(Masses)

@@ -1,70 +1,73 @@
-"""How much mass s an SMO step on p should shift: the slides' search along one direction.
-
-D changes by their -aΔ² - bΔ and by the change in the entropy. The masses are logs throughout.
-"""
+"""The slides' one-dimensional problem: maximise -as² - bs + H(s). Their Δ is our s."""
 
 import numpy as np
 
 from ...numerics.jit import step
 from ...structures.regions import DOWN, UP
 
+# The logs of what no shift can take from a cell, and from its row's sum. UP then holds that plus s,
+# and DOWN that plus `left` = limit - s.
+KEPT = np.dtype([("mu", float), ("before", float)])
+TOP = 0  # A region's first bag has both cells in one row, so its `before` does not change.
 _MOST_STEPS = 60
 _ACCURACY = 0.02  # of the violation, which the slope must fall below
 _LONGEST_STRIDE = 4  # in z, beyond the slope's own size
 
 
 @step
-def log_add(a: float, b: float) -> tuple[float, float]:
-    """Return log(eᵃ + eᵇ), and eᵇ's share of the sum."""
-    ratio = np.exp(-abs(a - b))
-    return max(a, b) + np.log1p(ratio), (1.0 if b > a else ratio) / (1 + ratio)
+def log_add(x: float, y: float) -> tuple[float, float]:
+    """Return log(eˣ + eʸ), and eʸ's share of the sum."""
+    ratio = np.exp(-abs(x - y))
+    return max(x, y) + np.log1p(ratio), (1.0 if y > x else ratio) / (1 + ratio)
 
 
 @step
-def _slope(terms: np.ndarray, moved: float, left: float) -> tuple[float, float, float]:
-    """Return dH/ds, and its derivatives in ``moved`` = log s and ``left`` = log(bottleneck - s).
+def log_subtract(x: float, y: float) -> float:
+    return x + np.log(-np.expm1(y - x)) if x > y else -np.inf
 
-    H is the junction-tree entropy: -Σ cell · log(cell / its row's sum). ``terms`` holds the logs of
-    what the shift leaves untouched in a region's cells and, after the first, in their rows' sums.
-    """
-    slope, by_moved, by_left = 0.0, 0.0, 0.0
-    for t in range(len(terms)):
-        for part in range(2 if t else 1):
-            sign = -1.0 if part else 1.0
-            up, up_share = log_add(terms[t, UP, part], moved)
-            down, down_share = log_add(terms[t, DOWN, part], left)
-            slope += sign * (down - up)
-            by_moved -= sign * up_share
-            by_left += sign * down_share
-    return slope, by_moved, by_left
+
+@step
+def _entropy_slope(kept: np.ndarray, log_s: float, log_left: float) -> tuple[float, float, float]:
+    """Return dH/ds = Σ log(μ / before) at DOWN less that at UP, and its derivative in each log."""
+    slope, by_s, by_left = 0.0, 0.0, 0.0
+    for n in range(len(kept)):
+        up, up_share = log_add(kept[n, UP].mu, log_s)
+        down, down_share = log_add(kept[n, DOWN].mu, log_left)
+        slope, by_s, by_left = slope + (down - up), by_s - up_share, by_left + down_share
+        if n > TOP:
+            up, up_share = log_add(kept[n, UP].before, log_s)
+            down, down_share = log_add(kept[n, DOWN].before, log_left)
+            slope, by_s, by_left = slope - (down - up), by_s + up_share, by_left - down_share
+    return slope, by_s, by_left
 
 
 @step
 def line_search(
-    terms: np.ndarray, bottleneck: float, gain: float, rate: float, violation: float
+    kept: np.ndarray, log_limit: float, a: float, b: float, violation: float
 ) -> tuple[float, float]:
-    """Solve gain - rate·s + dH/ds = 0 by safeguarded Newton; return log s and log(bottleneck - s).
+    """Solve dH/ds - 2as - b = 0 by Newton and bisection. Return log s and log(limit - s).
 
-    The variable is z = logit(s / bottleneck), in which both ends keep their precision.
+    The variable is z = logit(s / limit), which is precise at both ends. At s = 0 the slope is
+    ``violation``.
     """
-    smallest, mass = terms[0, UP, 0], np.exp(bottleneck)
-    for t in range(1, len(terms)):
-        smallest = min(smallest, terms[t, UP, 0])
+    least_up, limit = kept[TOP, UP].mu, np.exp(log_limit)
+    for n in range(TOP + 1, len(kept)):
+        least_up = min(least_up, kept[n, UP].mu)
     # Start from the lesser of two answers: without the quadratic term, and without the entropy.
-    z = violation + np.log(-np.expm1(-violation)) + smallest - log_add(smallest, bottleneck)[0]
-    if violation < rate * mass:
-        z = min(z, np.log(violation / (rate * mass - violation)))
-    low, high, moved, left = -np.inf, np.inf, -np.inf, bottleneck
+    z = log_subtract(violation, 0.0) + least_up - log_add(least_up, log_limit)[0]
+    if violation < 2 * a * limit:
+        z = min(z, np.log(violation / (2 * a * limit - violation)))
+    low, high, log_s, log_left = -np.inf, np.inf, -np.inf, log_limit
     for _ in range(_MOST_STEPS):
-        softplus, fraction = log_add(0.0, z)
-        moved, left = bottleneck + z - softplus, bottleneck - softplus
-        slope, by_moved, by_left = _slope(terms, moved, left)
-        slope += gain - rate * mass * fraction
+        softplus, fraction = log_add(0.0, z)  # s = fraction · limit
+        log_s, log_left = log_limit + z - softplus, log_limit - softplus
+        slope, by_s, by_left = _entropy_slope(kept, log_s, log_left)
+        slope -= 2 * a * limit * fraction + b
         if abs(slope) < _ACCURACY * min(violation, 1.0):
             break
         low, high = (z, high) if slope > 0 else (low, z)
-        bend = (rate * mass * fraction - by_moved) * (1 - fraction) + by_left * fraction
+        bend = (2 * a * limit * fraction - by_s) * (1 - fraction) + by_left * fraction  # -dslope/dz
         z += slope / max(bend, abs(slope) / (abs(slope) + _LONGEST_STRIDE))
         if not low < z < high:
             z = (low + high) / 2
-    return moved, left
+    return log_s, log_left

@@ -1,8 +1,8 @@
-"""The slides' solver: shift p's mass between the two labellings that most violate the KKT rule.
+"""SMO for the log loss, as in the slides: shift p's mass from one labelling to another.
 
-At the optimum g(y) = log p(y) - f(y) is the same for every labelling. p is held as the logs of its
-marginals on a junction tree's bags, so g is a sum over the bags, and max-product finds both of its
-extremes. A shift between whole labellings stalls, so each region where the two differ gets its own.
+It follows notebook 02: choose the pair by g(y) = log p(y) - f(y), shift, and measure the entropy.
+p is held as its marginals μ on a junction tree's bags. A bag's row is a state of the nodes that it
+shares with its parent, and `before` is that row's sum. So log p(y) = Σ log(μ / before), over bags.
 """
 
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from ...structures.protocol import Scores, Structure, log_partition
 from ...structures.regions import DOWN, UP, Pair, next_region, set_states
 from ...structures.shared import Shared, take_counts
 from ...visit import Visit, probe, refresh, shift
-from .line_search import line_search, log_add
+from .line_search import KEPT, TOP, line_search, log_add, log_subtract
 from .marginals import Marginals, free_energy, improve_p, own_of
 
 _MOST_ROUNDS = 32  # of shifts of p in one visit
@@ -35,16 +35,17 @@ _NO_VIOLATION, _NO_SHIFT = 1e-10, 1e-12  # Less is rounding, in an example and i
 # SMO needs p > 0 everywhere. It starts from the truth with this log mass on each other label,
 # which is too little to show in the weights.
 _LOG_TRACE = -80.0
+_LOG, _SUM = 0, 1  # the rows of `Smo.before`
 
 
 class Smo(NamedTuple):
     """See ``Method``."""
 
     tree: JunctionTree
-    starts: np.ndarray  # each example's first row of logs
-    logs: Table  # of p's marginal on each bag
-    separators: np.ndarray  # those on the separators of the example in hand, laid out as messages
-    terms: np.ndarray  # scratch space for the line search
+    starts: np.ndarray  # each example's first row of log_mu
+    log_mu: Table  # state × label, bag after bag
+    before: np.ndarray  # for each row of the example in hand: its _LOG, and a _SUM on the way to it
+    kept: np.ndarray  # a `KEPT` for each bag of the region in hand, and each side
 
     @classmethod
     def on_truth(cls, structure: Structure, problem: Problem) -> "Smo":
@@ -52,9 +53,9 @@ class Smo(NamedTuple):
         starts = np.append(0, np.cumsum(graphs.effort))
         shape = starts[-1], padded(problem.n_labels)
         require_memory(8.0 * np.prod(shape), "The marginals that SMO keeps", 'Use solver="auto".')
-        tree, terms = graphs.inference(), np.zeros((structure.lengths.max(), 2, 2))
+        tree, kept = graphs.inference(), np.zeros((structure.lengths.max(), 2), KEPT)
         assert isinstance(tree, JunctionTree)
-        smo = cls(tree, starts, np.full(shape, _LOG_TRACE), np.zeros_like(tree.messages), terms)
+        smo = cls(tree, starts, np.full(shape, _LOG_TRACE), np.zeros_like(tree.messages), kept)
         _place_on_truth(smo, problem)
         return smo
 
@@ -64,7 +65,7 @@ class Smo(NamedTuple):
 
     @property
     def variables(self) -> tuple[np.ndarray, ...]:
-        return (self.logs,)
+        return (self.log_mu,)
 
 
 @jit
@@ -73,7 +74,7 @@ def _place_on_truth(smo: Smo, problem: Problem) -> None:
     for i in range(len(smo.starts) - 1):
         for bag in bags_of(smo.tree, i):
             for row in range(bag.row, bag.row + bag.height):
-                smo.logs[smo.starts[i] + row, problem.y[problem.starts[i] + bag.node]] = 0.0
+                smo.log_mu[smo.starts[i] + row, problem.y[problem.starts[i] + bag.node]] = 0.0
 
 
 @step
@@ -85,8 +86,8 @@ def _log_row_sum(table: np.ndarray, j: int, n_labels: int) -> float:
 
 
 @step
-def _normalise(tree: JunctionTree, bags: np.ndarray, logs: Table, separators: np.ndarray) -> None:
-    """Fill each separator's log marginal from the parent, and make the bag's rows sum to it.
+def _normalise(tree: JunctionTree, bags: np.ndarray, log_mu: Table, before: np.ndarray) -> None:
+    """Fill `before` by a log-sum-exp over each bag's parent, and make the bag's rows sum to it.
 
     Rounding would otherwise leave small masses out of balance, and stall the choice of pairs.
     """
@@ -94,80 +95,82 @@ def _normalise(tree: JunctionTree, bags: np.ndarray, logs: Table, separators: np
     for bag in bags:
         rows = range(bag.row, bag.row + bag.height)
         above, height = bags[bag.parent].row, bags[bag.parent].height if bag.parent >= 0 else 0
-        for row in rows:  # A log-sum-exp, with its peaks in row 0 and its sums in row 1.
-            separators[0, row], separators[1, row] = (-np.inf, 0.0) if height else (0.0, 1.0)
+        for row in rows:  # A root's one row sums to 1.
+            before[_LOG, row], before[_SUM, row] = (-np.inf, 0.0) if height else (0.0, 1.0)
         for state in range(height):
             for k in range(0, K, LANES):
                 at = bag.row + child_state(tree, bag, state, k)
-                cells = keep(load(logs, above + state, k), K - k, -np.inf)
-                store(separators, 0, at, maximum(load(separators, 0, at), cells))
+                cells = keep(load(log_mu, above + state, k), K - k, -np.inf)
+                store(before, _LOG, at, maximum(load(before, _LOG, at), cells))
         for state in range(height):
             for k in range(0, K, LANES):
                 at = bag.row + child_state(tree, bag, state, k)
-                cells = keep(
-                    exp(load(logs, above + state, k) - load(separators, 0, at)), K - k, 0.0
-                )
-                store(separators, 1, at, load(separators, 1, at) + cells)
+                cells = exp(load(log_mu, above + state, k) - load(before, _LOG, at))
+                store(before, _SUM, at, load(before, _SUM, at) + keep(cells, K - k, 0.0))
         for row in rows:
-            separators[0, row] += np.log(separators[1, row])
-            excess = _log_row_sum(logs, row, K) - separators[0, row]
+            before[_LOG, row] += np.log(before[_SUM, row])
+            excess = _log_row_sum(log_mu, row, K) - before[_LOG, row]
             for k in range(0, K, LANES):
-                store(logs, row, k, load(logs, row, k) - excess)
+                store(log_mu, row, k, load(log_mu, row, k) - excess)
 
 
 @step
-def _extreme_g(smo: Smo, i: int, logs: Table, S: Scores, A: Shared, side: int, pair: Pair) -> float:
-    """Fill the labelling of least g (side UP) or greatest g (side DOWN), and return its g."""
-    tables, sign = smo.tree.tables, -1.0 if side == UP else 1.0
-    fill_tables(smo.tree, i, S, A)
-    for row in range(len(logs)):
-        for k in range(0, logs.shape[1], LANES):
-            g = load(logs, row, k) - smo.separators[0, row] - load(tables, row, k)
-            store(tables, row, k, sign * g)
-    return sign * max_product(smo.tree, bags_of(smo.tree, i), pair.labels[side])
+def _choose_pair(smo: Smo, i: int, log_mu: Table, S: Scores, A: Shared, pair: Pair) -> float:
+    """Make UP the labelling of least g and DOWN that of greatest g. Return g(down) - g(up)."""
+    tree, bags, violation = smo.tree, bags_of(smo.tree, i), 0.0
+    for side, sign in ((UP, -1.0), (DOWN, 1.0)):
+        fill_tables(tree, i, S, A)  # with f
+        for row in range(len(log_mu)):
+            for k in range(0, log_mu.shape[1], LANES):
+                g = load(log_mu, row, k) - smo.before[_LOG, row] - load(tree.tables, row, k)
+                store(tree.tables, row, k, sign * g)
+        violation += max_product(tree, bags, pair.labels[side])
+        set_states(tree, i, len(bags), pair, side)
+    return violation
+
+
+@step
+def _cell(bags: np.ndarray, m: int, pair: Pair, side: int) -> tuple[int, int]:
+    return bags[m].row + pair.states[side, m], pair.labels[side, bags[m].node]
 
 
 @step
 def _pair_step(
-    smo: Smo, bags: np.ndarray, logs: Table, pair: Pair, size: int, gain: float, rate: float
+    smo: Smo, bags: np.ndarray, log_mu: Table, pair: Pair, size: int, a: float, b: float
 ) -> float:
-    """Move the best amount of mass in the region that the pair lists, and return it."""
-    members, terms, bottleneck, violation = pair.members[:size], smo.terms[:size], 0.0, gain
-    for n, b in enumerate(members):
-        for side in range(2):
-            row, k = bags[b].row + pair.states[side, b], pair.labels[side, bags[b].node]
-            term, sign = terms[n, side], 1 if side == DOWN else -1
-            term[0] = logs[row, k]
-            violation += sign * term[0]
-            if n:
-                logs[row, k] = -np.inf
-                term[1] = _log_row_sum(logs, row, smo.tree.n_labels)
-                logs[row, k] = term[0]
-                violation -= sign * log_add(term[0], term[1])[0]
-        bottleneck = min(bottleneck, terms[n, DOWN, 0])
+    """Take μ(up) += s and μ(down) -= s in each bag of the pair's region, and return that best s."""
+    members, kept, log_limit, violation = pair.members[:size], smo.kept[:size], 0.0, -b
+    for m in members:  # s stops at the limit, where the least μ(down) runs out.
+        log_limit = min(log_limit, log_mu[_cell(bags, m, pair, DOWN)])
+    for n, m in enumerate(members):
+        for side, sign in ((UP, -1.0), (DOWN, 1.0)):
+            row, k = _cell(bags, m, pair, side)
+            cell = log_mu[row, k]
+            kept[n, side].mu = cell if side == UP else log_subtract(cell, log_limit)
+            violation += sign * cell
+            if n > TOP:
+                log_mu[row, k] = -np.inf  # Sum the rest of the row: subtracting would lose digits.
+                others = _log_row_sum(log_mu, row, smo.tree.n_labels)
+                log_mu[row, k] = cell
+                kept[n, side].before = log_add(kept[n, side].mu, others)[0]
+                violation -= sign * log_add(cell, others)[0]
     if not violation > _NO_SHIFT:
         return 0.0
-    for n in range(size):
-        excess = terms[n, DOWN, 0] - bottleneck
-        terms[n, DOWN, 0] += np.log(-np.expm1(-excess)) if excess > 0 else -np.inf
-        for side in range(2 if n else 0):
-            terms[n, side, 1] = log_add(terms[n, side, 0], terms[n, side, 1])[0]
-    added = line_search(terms, bottleneck, gain, rate, violation)
-    for n, b in enumerate(members):
-        for side in range(2):
-            row, k = bags[b].row + pair.states[side, b], pair.labels[side, bags[b].node]
-            logs[row, k] = log_add(terms[n, side, 0], added[side])[0]
-    return np.exp(added[UP])
+    log_s, log_left = line_search(kept, log_limit, a, b, violation)
+    for n, m in enumerate(members):
+        log_mu[_cell(bags, m, pair, UP)] = log_add(kept[n, UP].mu, log_s)[0]
+        log_mu[_cell(bags, m, pair, DOWN)] = log_add(kept[n, DOWN].mu, log_left)[0]
+    return np.exp(log_s)
 
 
 @step
-def _summarise(smo: Smo, i: int, logs: Table, own: Scores, shared: Shared) -> float:
-    """Fill the marginals that the gap is computed from, and return the entropy."""
+def _summarise(smo: Smo, i: int, log_mu: Table, own: Scores, shared: Shared) -> float:
+    """Fill the marginals that the gap is computed from, and return H = -Σ μ log(μ / before)."""
     K, entropy = smo.tree.n_labels, splat(0.0)
-    for row in range(len(logs)):
+    for row in range(len(log_mu)):
         for k in range(0, K, LANES):
-            mass = keep(exp(load(logs, row, k)), K - k, 0.0)
-            entropy += mass * (smo.separators[0, row] - load(logs, row, k))
+            mass = keep(exp(load(log_mu, row, k)), K - k, 0.0)
+            entropy += mass * (smo.before[_LOG, row] - load(log_mu, row, k))
             store(smo.tree.tables, row, k, mass)
     count_tables(smo.tree, i, own, shared)
     return total(entropy)
@@ -177,27 +180,24 @@ def _summarise(smo: Smo, i: int, logs: Table, own: Scores, shared: Shared) -> fl
 def _shift_pairs(smo: Smo, p: Marginals, weight: float, visit: Visit) -> float:
     problem, batch, work = visit.problem, visit.batch, visit.work
     i, tree, pair, A = visit.example, smo.tree, work.pair, batch.shared
-    bags, logs = bags_of(tree, i), smo.logs[smo.starts[i] : smo.starts[i + 1]]
+    bags, log_mu = bags_of(tree, i), smo.log_mu[smo.starts[i] : smo.starts[i + 1]]
     S, enough = work.initial[: visit.height], _NO_VIOLATION
     gap = log_partition(tree, i, S, A) - free_energy(p, problem, i, S, A)
-    for rounds_left in range(min(2 * tree.n_labels, _MOST_ROUNDS), -1, -1):
-        _normalise(tree, bags, logs, smo.separators)
+    _normalise(tree, bags, log_mu, smo.before)
+    for _ in range(min(2 * tree.n_labels, _MOST_ROUNDS)):
         refresh(visit)
-        violation = 0.0  # the greatest g less the least
-        for side in range(2):
-            g = _extreme_g(smo, i, logs, work.scores, A, side, pair)
-            violation += g if side == DOWN else -g
-            set_states(tree, i, len(bags), pair, side)
-        if not (rounds_left and violation > enough):
+        violation = _choose_pair(smo, i, log_mu, work.scores, A, pair)
+        if not violation > enough:  # The KKT conditions: g is the same for every labelling.
             break
         enough = max(enough, _LEFT_OVER * min(violation, 1.0))
         region = next_region(tree, i, len(bags), pair, ZERO)
-        while region.size:
+        while region.size:  # One shift between whole labellings would stall.
             gain, rate = probe(visit, region)
-            mass = _pair_step(smo, bags, logs, pair, region.size, gain, weight * rate)
-            shift(visit, region, weight * mass)
+            s = _pair_step(smo, bags, log_mu, pair, region.size, a=weight * rate / 2, b=-gain)
+            shift(visit, region, weight * s)
             region = next_region(tree, i, len(bags), pair, region.top + 1)
-    p.entropy[i] = _summarise(smo, i, logs, own_of(p, problem, i), work.shared_probe)
+        _normalise(tree, bags, log_mu, smo.before)
+    p.entropy[i] = _summarise(smo, i, log_mu, own_of(p, problem, i), work.shared_probe)
     take_counts(problem.free, work.shared_probe, p.shared[i])
     clear(work.shared_probe)
     return gap
