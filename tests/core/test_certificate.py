@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
 
 from hybridlib import HybridClassifier, HybridTagger, reference
 from hybridlib._core.certificate import Bounds
@@ -104,6 +106,19 @@ def test_an_rbf_kernel_on_time_stamps_reaches_the_optimum():
     optimum = reference.solve(model, X, y).objective
     assert optimum == pytest.approx(24.381, abs=1e-3)
     assert optimum <= true_objective(model, X, y) <= optimum + model.duality_gap_ < 1.002 * optimum
+
+
+@pytest.mark.parametrize("tol", [0.5, 0.1, 1e-3])
+def test_stretched_weights_are_the_ones_whose_objective_is_reported(tol):
+    """On separable data, the hinge's best weights are a multiple of the dual point's."""
+    X, y = load_digits(return_X_y=True)
+    X, y = X[:300] / 16, y[:300]
+    model = HybridClassifier(0, 0.01, kernel="rbf", gamma=0.1, tol=tol).fit(X, y)
+    f, coef = model.decision_function(X), model.dual_coef_
+    hinges = (f + 1 - np.eye(10)[y]).max(axis=1) - f[np.arange(len(y)), y]
+    norm = np.trace(coef @ rbf_kernel(model.support_vectors_, gamma=0.1) @ coef.T)
+    penalty = model.lam / 2 * (norm + model.intercept_ @ model.intercept_)
+    assert model.objective_ == pytest.approx(penalty + hinges.sum())
 
 
 def test_sparse_input_with_an_offset_gives_the_dense_fit():
