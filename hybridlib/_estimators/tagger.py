@@ -8,13 +8,14 @@ import numpy as np
 
 from .._core.structures.chain import Chains
 from .._core.training import TrainingSet
-from .._input.arrays import Matrix, SparseRows, offsets
+from .._input.arrays import Matrix, SparseRows, canonical, offsets
 from .._input.labels import checked_indices
 from .._input.lists import iterate
 from .._input.parameters import COUNT, check_values, is_number
 from .._input.sequences import Layout, Nouns, PerSequence, Reader
 from ..tags import Span
 from .constraints import forbidden_by, warn_if_broken, warn_if_unreachable
+from .explanation import explain_lead
 from .lattice import Lattice
 from .spans import find_spans
 from .structured import StructuredEstimator
@@ -180,6 +181,34 @@ class HybridTagger(StructuredEstimator):
             check_values(_THRESHOLD, threshold=threshold)
         return find_spans(self._pinned(X, known), self.classes_, threshold)
 
+    def explain(self, x: Any, position: int, against: Any = None) -> list[tuple[int, str, float]]:
+        """Split a linear model's reason for one label into features, intercepts and transitions.
+
+        The best labelling is set against a rival, which may differ at other positions too.
+        Both obey the constraints.
+
+        Parameters
+        ----------
+        x : sequence
+        position : int
+            The token to explain, counted from 0.
+        against : label, optional
+            The rival is the best labelling with this label there. By default, with any other.
+
+        Returns
+        -------
+        list of (position, name, amount)
+            The terms that are not 0, largest in size first. They sum to the best labelling's score
+            less the rival's, which `temperature_` does not scale. A vector in a dict is one term,
+            named by its key. A transition has the position that it leads to.
+        """
+        self._require_a_fit()
+        if self._kernel is not None:
+            raise ValueError("explain needs kernel='linear', which has a weight for each feature.")
+        features, starts = self._read([x])
+        lattice = self._lattice_of(features, starts)
+        return explain_lead(self, canonical(features), lattice, position, against)
+
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         tokens, dropped = Reader(self._nouns, None, self.min_freq, y), self._dropped(sample_weight)
         for i, sequence in enumerate(iterate(X, "X", "a list of sequences")):
@@ -211,7 +240,9 @@ class HybridTagger(StructuredEstimator):
         return checked_indices(Layout(starts).align(y), self.classes_, Layout(starts).place)
 
     def _lattice(self, X: Any) -> Lattice:
-        features, starts = self._read(X)
+        return self._lattice_of(*self._read(X))
+
+    def _lattice_of(self, features: Matrix | SparseRows, starts: np.ndarray) -> Lattice:
         scores = self._scores(features, starts)
         transitions = self._checked_transitions(scores, 2)
         if forbidden := forbidden_by(self.constraints, self.classes_):
