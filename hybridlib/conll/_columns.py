@@ -8,14 +8,17 @@ from contextlib import suppress
 
 from hybridlib.conll import _faults
 from hybridlib.conll._faults import Cells, Rows
-from hybridlib.conll._lines import Lines, fault
+from hybridlib.conll._lines import MARKED, Lines, fault
+from hybridlib.tags._labels import parse
 
 _SPACE = re.compile(r"[ \t]")
 _QUOTED_CELL = re.compile(r'(?:^|[ \t])"(?:[^"\s]|"")[^\t]*"(?:[ \t]|$)|^""(?:\t"")+$')
 _ESCAPED_QUOTE = re.compile(r'(?:^|[ \t])"[^"\t]*(?:""[^"\t]*)+"(?:[ \t]|$)')
 
 
-def split_columns(lines: Lines, header: Lines, delimiter: str | None, guess_comments: bool) -> Rows:
+def split_columns(
+    lines: Lines, header: Lines, comments: Lines, delimiter: str | None, comment: str | None
+) -> Rows:
     """Return each line's values. A line of empty cells, a spreadsheet's blank row, has none."""
     if not delimiter:
         _faults.refuse_inline_tags(lines)
@@ -31,7 +34,7 @@ def split_columns(lines: Lines, header: Lines, delimiter: str | None, guess_comm
 
     ragged = [n for n, row in rows.items() if row and len(row) != width]
     _faults.refuse_line_breaks(lines, separator, ragged)
-    _faults.refuse_comments(lines, rows, ragged, guess_comments)
+    _faults.refuse_comments(lines, rows, ragged, comments, comment)
     if separator != " ":
         _faults.refuse_gaps({n: row for n, row in cells.items() if rows[n]}, separator)
     if ragged:
@@ -42,12 +45,13 @@ def split_columns(lines: Lines, header: Lines, delimiter: str | None, guess_comm
 
 
 def _find_delimiter(lines: Collection[str]) -> str:
+    rows = [line for line in lines if not MARKED.match(line)] or lines
     for mark in ",;":
         # Most lines of a CSV file hold its mark, and in some nothing else could part the columns.
-        marked = [line for line in lines if mark in line and line.strip(mark + " \t")]
+        marked = [line for line in rows if mark in line and line.strip(mark + " \t")]
         trimmed = (line.lstrip(" ").rstrip(" \t") for line in marked)  # A token may be a space.
         unpadded = (re.sub(rf"(?<=[^ {mark}]){mark} +", mark, line) for line in trimmed)
-        if 2 * len(marked) > len(lines) and not all(map(_SPACE.search, unpadded)):
+        if 2 * len(marked) > len(rows) and not all(map(_SPACE.search, unpadded)):
             return mark
     return "\t" if any("\t" in line.strip(" \t") for line in lines) else " "
 
@@ -70,7 +74,7 @@ def _split(line: str, delimiter: str, quoted: bool) -> list[str]:
 def _width(lines: Lines, rows: Rows, separator: str) -> int:
     """Return the commonest number of values. Comments and remarks have a say only if all are."""
     widths = {n: len(row) for n, row in rows.items() if len(row) > 1 or separator == " "}
-    unmarked = [width for n, width in widths.items() if not lines[n].startswith("#")]
+    unmarked = [width for n, width in widths.items() if not MARKED.match(lines[n])]
     counts = Counter(unmarked or widths.values())
     return max(counts, key=counts.__getitem__, default=1)
 
@@ -85,13 +89,14 @@ def _with_space_tokens(cells: Cells, rows: Rows, width: int) -> Rows:
 
 
 def _typed_with_spaces(lines: Lines, rows: Rows, width: int, quoted: bool) -> Rows:
-    """Return the rows that have spaces for tabs, unless one may be "New York", or a remark."""
+    """Return the rows that have spaces for tabs, if a label shows that they are tokens."""
     labels = {row[-1] for row in rows.values() if len(row) == width}
     typed = {n: tuple(_split(lines[n], " ", quoted)) for n, row in rows.items() if len(row) == 1}
     return {
         n: row
         for n, row in typed.items()
-        if len(row) == width and (row[-1] in labels or (width > 2 and row[0] != "#"))
+        if len(row) == width
+        and (row[-1] in labels or (width > 2 and row[0] != "#" and parse(row[-1])))
     }
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from itertools import pairwise
 
-from hybridlib.conll._lines import PLACEHOLDERS, Lines, fault
+from hybridlib.conll._lines import MARKED, PLACEHOLDERS, Lines, fault
 from hybridlib.tags._labels import parse
 
 Cells = dict[int, list[str]]  # What lies between each line's delimiters, empty or not.
@@ -39,40 +39,62 @@ def refuse_line_breaks(lines: Lines, separator: str, ragged: list[int]) -> None:
     opens = re.compile(rf'(?:^|{mark})"(?!{mark})(?:[^"]|"")*$')
     closes = re.compile(rf'(?:[^"]|"")*"(?:{mark}|$)')
     for first, last in pairwise(n for n, line in lines.items() if line.count('"') % 2):
+        if not (opens.search(lines[first]) and closes.match(lines[last])):
+            continue
+        message = (
+            f"A quoted value holds a line break, and ends on line {last}. A token must fit on "
+            "one line, so replace the break, as by a space or \\n."
+        )
+        if odd := [n for n in (first, last) if n in ragged]:
+            # Whole rows between the two quotes show that both are text.
+            if all(n in ragged or n not in lines for n in range(first + 1, last)):
+                raise fault(
+                    first,
+                    f"{message} If the quotes are text, line {odd[0]} has the wrong number of "
+                    "columns: write _ for a missing value.",
+                )
         # Among tabs and spaces, quotes are text if the rows are whole. So is a quote by itself.
-        is_csv = separator not in " \t" and not lines[first].endswith('"')
-        is_suspect = is_csv or first in ragged or last in ragged
-        if is_suspect and opens.search(lines[first]) and closes.match(lines[last]):
-            raise fault(
-                first,
-                f"A quoted value holds a line break, and ends on line {last}. A token must fit on "
-                "one line, so replace the break, as by a space or \\n.",
-            )
+        elif separator not in " \t" and not lines[first].endswith('"'):
+            raise fault(first, f'{message} If the quotes are text, write "a as """a", as CSV does.')
 
 
-def refuse_comments(lines: Lines, rows: Rows, ragged: list[int], guess: bool) -> None:
-    """Refuse lines that start with # and have the wrong width or, if `guess`, a strange label."""
-    marked = {n for n, line in lines.items() if line.startswith("#") and rows[n]}
+def refuse_comments(
+    lines: Lines, rows: Rows, ragged: list[int], dropped: Lines, comment: str | None
+) -> None:
+    """Refuse marked lines that have the wrong width or a strange label.
+
+    Any comment= that is offered must also cover the comments that were `dropped` without it.
+    """
+    marked = {n for n, line in lines.items() if MARKED.match(line) and rows[n]}
     remarks = marked.intersection(ragged)
-    if guess and marked:
-        remarks |= _strangely_labelled(lines, rows, marked)
+    if marked and comment != "":
+        strange = _strangely_labelled(lines, rows, marked)
+        # A caller who says what starts a comment has said that any other # is a token.
+        remarks |= {n for n in strange if comment is None or not lines[n].startswith("#")}
     if remarks:
         first = min(remarks)
-        openings = [" ".join(lines[n].split(" ")[:2]) for n in remarks]
-        prefix = os.path.commonprefix(openings)  # noqa: RUF071  These are no paths.
-        remedy = f"pass comment={prefix!r}"
-        if any(lines[n].startswith(prefix) for n in marked - remarks):
-            remedy = "delete the comments: no comment= would tell them from the # tokens"
+        tokens = [line for n, line in lines.items() if n not in remarks]
+        prefix = _prefix([*dropped.values(), *(lines[n] for n in remarks)], tokens)
+        remedy = "delete the comments: no comment= would tell them from the tokens"
         token = "give it every column" if first in ragged else "pass comment=''"
         raise fault(
             first,
-            f"{lines[first]!r:.80} looks like a comment. If it is, {remedy}. If it is a token, "
-            f"{token}.",
+            f"{lines[first]!r:.80} looks like a comment. If it is, "
+            f"{f'pass comment={prefix!r}' if prefix else remedy}. If it is a token, {token}.",
         )
 
 
+def _prefix(comments: list[str], tokens: list[str]) -> str | None:
+    """Return an opening that every comment has and no token has, if there is one."""
+    openings = [" ".join(line.split(" ")[:2]) for line in comments]
+    shared = os.path.commonprefix(openings)  # noqa: RUF071  These are no paths.
+    # A lone # is a token in many corpora, so it is left its next word for the sake of other files.
+    offers = [mark for mark in ("<", "##", "## ") if shared.startswith(mark)] + [shared]
+    return next((p for p in offers if p and not any(t.startswith(p) for t in tokens)), None)
+
+
 def _strangely_labelled(lines: Lines, rows: Rows, marked: set[int]) -> set[int]:
-    """Return the lines, among those marked by #, whose last word is no label of the file."""
+    """Return the lines, among the marked ones, whose last word is no label of the file."""
     labels = {row[-1] for n, row in rows.items() if row and n not in marked}
     if not all(map(parse, labels)):
         # Hashtags may have a label of their own, and then some lie inside a sentence.
@@ -112,7 +134,7 @@ def refuse_sentence_column(header: Lines) -> None:
             raise fault(
                 number,
                 "This file numbers its sentences in a column. Group its rows with pandas, as "
-                "docs/entities.md shows, or pass header=True to read them as one sentence.",
+                "docs/columns.md shows, or pass header=True to read them as one sentence.",
             )
 
 
@@ -153,5 +175,5 @@ def _empty(column: int, separator: str) -> str:
         return "Its token is empty. Write _ for a missing value, or delete the row."
     return (
         f"{cause} If this CSV file numbers its sentences there, group its rows with pandas, as "
-        "docs/entities.md shows. Otherwise write _ for a missing value."
+        "docs/columns.md shows. Otherwise write _ for a missing value."
     )

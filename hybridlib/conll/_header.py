@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
-from hybridlib.conll._lines import PLACEHOLDERS, Lines, fault
+from hybridlib.conll._lines import MARKED, PLACEHOLDERS, Lines, fault
 from hybridlib.tags._labels import parse
 
 _COLUMN_NAME = re.compile(
@@ -76,8 +76,8 @@ def _is_header(row: list[str], rows: _Fields) -> bool:
 
 
 def _unmarked(rows: _Fields) -> Iterator[tuple[int, list[str]]]:
-    """Skip the lines that start with #, which are judged later as comments."""
-    return ((n, row) for n, row in rows if not rows.lines[n].startswith("#"))
+    """Skip the lines of markup or that start with #, which are judged later as comments."""
+    return ((n, row) for n, row in rows if not MARKED.match(rows.lines[n]))
 
 
 def _with_names(rows: _Fields) -> int | None:

@@ -20,6 +20,8 @@ _METADATA = re.compile(
              )\s*""",
     re.VERBOSE,
 )
+# A line that starts with #, or is markup such as <BODY> or <DOCNO> 7 </DOCNO>.
+MARKED = re.compile(r"#|<[^<>\s][^<>\t]*>(.*</\w+>)?[\s,;]*$")
 _ID = re.compile(r"\d+(?:[-.]\d+)*")
 _RANGE_OR_NODE = re.compile(r"\d+[-.]\d")
 _CONLLU_COLUMNS = 10
@@ -31,8 +33,8 @@ def fault(number: int, message: str) -> ValueError:
     return ValueError(f"line {number}: {message}")
 
 
-def blocks_of(text: str, comment: str | None) -> list[Lines]:
-    """Return the runs of lines between blank ones, without those that are surely comments."""
+def blocks_of(text: str) -> list[Lines]:
+    """Return the runs of lines between blank ones."""
     lines = LINE_END.split(_LEADING_MARK.sub("", text))
     # Alone on its line, a Unicode space can be a token only if the file has one column.
     one_column = not any(" " in line.strip() or "\t" in line.strip() for line in lines)
@@ -40,7 +42,7 @@ def blocks_of(text: str, comment: str | None) -> list[Lines]:
     for number, line in enumerate(lines, start=1):
         if not line.strip(" \t" if one_column else None) or _DOCUMENT_EDGE.match(line):
             blocks.append({})
-        elif not _is_comment(line, comment):
+        else:
             blocks[-1][number] = line
     return blocks
 
@@ -53,6 +55,13 @@ def joined(blocks: list[Lines]) -> Lines:
 def without(blocks: list[Lines], numbers: set[int]) -> list[Lines]:
     """Return the blocks without these lines."""
     return [{n: line for n, line in block.items() if n not in numbers} for block in blocks]
+
+
+def sure_comments(lines: Lines, comment: str | None) -> Lines:
+    """Return the lines that start with `comment` or, without one, are CoNLL-U's metadata."""
+    if comment is None:
+        return {n: line for n, line in lines.items() if _METADATA.fullmatch(line)}
+    return {n: line for n, line in lines.items() if comment and line.startswith(comment)}
 
 
 def non_words(text: str, blocks: list[Lines], comment: str | None) -> set[int]:
@@ -70,12 +79,6 @@ def non_words(text: str, blocks: list[Lines], comment: str | None) -> set[int]:
         return set()
     found = _ranges_and_nodes(without(blocks, marked))
     return found | marked if comment is None else found
-
-
-def _is_comment(line: str, comment: str | None) -> bool:
-    if comment is None:
-        return bool(_METADATA.fullmatch(line))
-    return bool(comment) and line.startswith(comment)
 
 
 def _is_numbered(lines: list[str]) -> bool:

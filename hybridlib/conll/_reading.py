@@ -12,7 +12,15 @@ from typing import IO
 from hybridlib.conll._columns import split_columns
 from hybridlib.conll._faults import refuse_sentence_column
 from hybridlib.conll._header import find_header
-from hybridlib.conll._lines import LINE_END, blocks_of, fault, joined, non_words, without
+from hybridlib.conll._lines import (
+    LINE_END,
+    blocks_of,
+    fault,
+    joined,
+    non_words,
+    sure_comments,
+    without,
+)
 
 _CONLL_2012 = re.compile(r"^\ufeff?#begin document\b", re.MULTILINE)
 
@@ -83,13 +91,15 @@ def parse(
     """Return the sentences of a text. An error's message starts with the line's number."""
     if "\0" in text:
         raise _undecodable(text[: text.index("\0")], "a NUL character does not belong in text")
-    blocks = blocks_of(text.rstrip("\x1a"), comment)
+    blocks = blocks_of(text.rstrip("\x1a"))
+    comments = sure_comments(joined(blocks), comment)
+    blocks = without(blocks, set(comments))
     top = find_header(joined(blocks), header, delimiter)
     blocks = without(blocks, set(top))
     blocks = without(blocks, non_words(text, blocks, comment))
     rows: dict[int, tuple[str, ...]] = {}
     for table in blocks if _CONLL_2012.search(text) else [joined(blocks)]:
-        rows |= split_columns(table, top, delimiter, guess_comments=comment is None)
+        rows |= split_columns(table, top, comments, delimiter, comment)
     runs = (run for block in blocks for run in groupby((rows[n] for n in block), key=bool))
     sentences = [list(sentence) for has_values, sentence in runs if has_values]
     if header is None and len(sentences) == 1:

@@ -55,6 +55,58 @@ def test_the_argument_that_an_error_offers_gives_the_clean_result(content):
     assert follow(content) == SENTENCES
 
 
+@pytest.mark.parametrize("text", [CLEAN, SPACED, CSV])
+@pytest.mark.parametrize(
+    ("top", "middle", "prefix"),
+    [
+        ("## a\n", "", "##"),
+        ("## a first remark\n", "## a b\n##\n", "##"),
+        ("<BODY>\n", "</BODY>\n<BODY>\n", "<"),
+        ("", "<BODY>\n\n", "<"),
+        ('<doc id="1" x="y">\n', '<doc id="2" x="y">\n', "<"),
+        ("<DOC>\n<DOCNO> 1 </DOCNO>\n", "</DOC>\n<DOC>\n", "<"),
+        ("# text = Ada left\n", "## a\n", "#"),
+    ],
+)
+def test_the_prefix_that_is_offered_covers_every_comment(text, top, middle, prefix):
+    content = top + text.replace("\n\n", "\n\n" + middle)
+    assert f"pass comment={prefix!r}" in refusal(content)
+    assert follow(content) == SENTENCES
+
+
+@pytest.mark.parametrize(("comment", "token"), [("## a", "##ing"), ("<BODY>", "<"), ("<p>", "<s>")])
+def test_the_prefix_that_is_offered_drops_no_token(comment, token):
+    assert follow(f"{comment}\na N O\n{token} N O\n") == [[("a", "N", "O"), (token, "N", "O")]]
+
+
+def test_markup_as_wide_as_the_rows_is_no_token_beside_named_comments():
+    assert "delete the comments" in refusal("<doc id=1 x=y>\n% a\n" + SPACED, comment="%")
+
+
+def test_no_prefix_is_offered_for_comments_of_two_kinds():
+    assert "delete the comments" in refusal("<BODY>\n# newpar\n" + CLEAN)
+
+
+@pytest.mark.parametrize("delimiter", "\t ,")
+@pytest.mark.parametrize("later", ['" O', 'w" O', '5" O'])
+@pytest.mark.parametrize("between", ["", "b O\n", "\nb O\n"])
+def test_an_unlabelled_row_that_opens_with_a_quote_needs_its_label(between, later, delimiter):
+    text = f'a O\n"v\n{between}{later}\nc O\n'.replace(" ", delimiter)
+    message = refusal(text)
+    assert re.search("line 2: .*write _ for a missing value", message)
+    assert not (between and "line break" in message)
+    mended = text.replace('"v', f'"v{delimiter}_')
+    if delimiter == ",":
+        assert 'write "a as """a"' in refusal(mended)
+        mended = mended.replace('"v', '"""v"')
+    assert read(mended)[0][1] == ('"v', "_")
+
+
+def test_a_remark_with_a_word_for_each_column_is_no_token():
+    assert "Put a tab" in refusal(CLEAN + "checked by hand\n")
+    assert follow(CLEAN + "# Part B\n") == SENTENCES
+
+
 def test_a_comment_as_wide_as_the_rows_is_no_token():
     rows = [("Ada", "_", "_", "B-PER"), ("#", "_", "_", "O")]
     text = "".join(" ".join(row) + "\n" for row in rows)
