@@ -34,7 +34,7 @@ dependencies:
   - pytest-xdist>=3.6
   - python-crfsuite>=0.9.11
   - pyyaml>=6.0
-  - regex>=2024.4.16
+  - regex>=2025.10.22
   - ruff>=0.12
   - scikit-learn>=1.7.1
   - scipy>=1.13

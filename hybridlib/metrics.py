@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from statistics import fmean
 from typing import Any, Protocol
 
@@ -10,8 +9,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from hybridlib._input.arrays import as_weights
-from hybridlib.tags._schemes import SCHEMES, Chunk, as_scheme, as_sequences, find_chunks
-from hybridlib.tags._spans import Extent, as_extent, holds_spans
+from hybridlib.tags import Span
+from hybridlib.tags._schemes import (
+    SCHEMES,
+    Chunk,
+    as_scheme,
+    as_sequences,
+    find_chunks,
+    hide_unlabelled,
+)
+from hybridlib.tags._spans import Extent, as_extent, holds_spans, refuse_tag_as_type
 
 __all__ = ["span_f1", "span_f1_scorer", "span_report"]
 
@@ -49,8 +56,10 @@ def span_f1(
     y_true, y_pred : list of lists
         The tags of each sequence: ``O``, or one of ``B I E S L U M`` with an optional ``-TYPE``.
         Or its spans, which may overlap: `Span`s, or any form that `hybridlib.text.to_tags` takes.
-        Both sides must count tokens, or both characters. A true tag of None leaves its token out,
-        and cuts in two any span that crosses it.
+        Both sides must count tokens, or both characters. Beside spans from `to_entities`, white
+        space at a span's edges is ignored. A true tag of None, or a set, is unlabelled. A true span
+        that it could extend is left out, as is a prediction that overlaps that span or has only
+        unlabelled tokens.
     strict : bool, default=False
         Whether to ignore spans whose tags break the scheme. By default every tag but ``O``
         belongs to a span, so that ``I-NP`` after ``O`` opens one.
@@ -164,10 +173,12 @@ def _read(
     for i, row in enumerate(true):
         if row is None:  # The whole sequence is unlabelled.
             true[i] = predicted[i] = []
-    unlabelled = [{t for t, tag in enumerate(row) if tag is None} for row in true]
+    hidden = [hide_unlabelled(row) for row in true]
+    true, unlabelled = [tags for tags, _ in hidden], [positions for _, positions in hidden]
     if strict and any(unlabelled):
-        raise ValueError("y_true holds None, so its spans may be incomplete. Pass strict=False.")
-    true = [["O" if tag is None else tag for tag in row] for row in true]
+        raise ValueError(
+            "y_true has unlabelled tokens, so its spans may be incomplete. Pass strict=False."
+        )
 
     sides = {"y_true": true, "y_pred": predicted}
     chunks = {
@@ -181,39 +192,56 @@ def _read(
         if scheme is None:
             raise ValueError("y_true has no tags to show a scheme. Pass y_pred's as scheme=.")
         chunks = {name: [c for c in found if c.obeys(scheme)] for name, found in chunks.items()}
-    true_spans, found = (_spans(y, name, chunks.get(name)) for name, y in sides.items())
+    texts = [_text_of(ours + theirs) for ours, theirs in zip(predicted, true, strict=True)]
+    true_spans, found = (_spans(y, name, chunks.get(name), texts) for name, y in sides.items())
 
     if len(chunks) == len(sides):
         _check_lengths(true, predicted)
     elif chunks:
         tags, spans = (true, found) if "y_true" in chunks else (predicted, true_spans)
         _check_reach(tags, spans)
-    return true_spans, [set(_without(*pair)) for pair in zip(found, unlabelled, strict=True)]
+    if any(unlabelled):
+        _drop_unsure(true_spans, found, chunks["y_true"], unlabelled)
+    return true_spans, found
 
 
-def _spans(y: list[list[Any]], name: str, chunks: list[Chunk] | None) -> _Spans:
+def _text_of(spans: list[Any]) -> str:
+    """Return the text in which a sequence's spans lie, if `to_entities` made one of them."""
+    return next((span.source for span in spans if getattr(span, "source", "")), "")
+
+
+def _spans(y: list[list[Any]], name: str, chunks: list[Chunk] | None, texts: list[str]) -> _Spans:
     """Return the spans of one side: the chunks of its tags, or those that it lists."""
     if chunks is None:
-        return [
-            {as_extent(span, f"{name}[{i}][{j}]") for j, span in enumerate(row)}
-            for i, row in enumerate(y)
-        ]
+        return [set(_listed(row, f"{name}[{i}]", texts[i])) for i, row in enumerate(y)]
     spans: _Spans = [set() for _ in y]
     for chunk in chunks:
         spans[chunk.sequence].add(Extent(chunk.type, chunk.start, chunk.stop))
     return spans
 
 
-def _without(spans: set[Extent], unlabelled: set[int]) -> Iterator[Extent]:
-    """Yield the pieces of these spans that lie between unlabelled tokens."""
-    if not unlabelled:
-        yield from spans
-        return
-    for span in spans:
-        for is_hidden, run in groupby(range(span.start, span.stop), unlabelled.__contains__):
-            if not is_hidden:
-                tokens = list(run)
-                yield Extent(span.type, tokens[0], tokens[-1] + 1)
+def _listed(spans: list[Any], name: str, text: str) -> Iterator[Extent]:
+    for j, span in enumerate(spans):
+        if extent := as_extent(span, f"{name}[{j}]", text):
+            if not isinstance(span, Span):  # A tagger's type was read from a tag.
+                refuse_tag_as_type(extent.type, f"{name}[{j}]")
+            yield extent
+
+
+def _drop_unsure(
+    true: _Spans, found: _Spans, chunks: list[Chunk], unlabelled: list[set[int]]
+) -> None:
+    """Remove the true spans whose ends are unknown, and the predictions that cannot be judged."""
+    unsure: list[set[int]] = [set() for _ in true]
+    for chunk in chunks:
+        if chunk.may_reach(unlabelled[chunk.sequence]):
+            true[chunk.sequence].remove(Extent(chunk.type, chunk.start, chunk.stop))
+            unsure[chunk.sequence].update(range(chunk.start, chunk.stop))
+    for i, spans in enumerate(found):
+        for span in list(spans):
+            tokens = range(span.start, span.stop)
+            if unlabelled[i].issuperset(tokens) or not unsure[i].isdisjoint(tokens):
+                spans.remove(span)
 
 
 def _check_lengths(true: list[list[str]], predicted: list[list[str]]) -> None:

@@ -1,4 +1,7 @@
+from itertools import product
+
 import numpy as np
+import pandas as pd
 import pytest
 from seqeval import scheme as seqeval_schemes
 from seqeval.metrics import classification_report
@@ -179,12 +182,60 @@ def test_spans_may_overlap_and_a_repeated_one_counts_once():
     assert span_f1(tags("B-X I-X"), [[]]) == 0
 
 
-def test_unlabelled_tokens_are_scored_as_the_stretches_between_them():
-    true, pred = noisy_pair("BI", 1)
-    hidden = [[None if t == 3 else tag for t, tag in enumerate(row)] for row in true]
-    pieces = [[part for row in y for part in (row[:3], row[4:])] for y in (true, pred)]
-    assert_same_report(span_report(hidden, pred), classification_report(*pieces, output_dict=True))
+@pytest.mark.parametrize("unlabelled", [None, {"O", "I-X"}, frozenset({"B-X"})])
+@pytest.mark.parametrize(
+    ("true", "pred", "counts"),
+    [
+        ("B-X ? I-X O", "B-X I-X I-X O", (0, 0, 0)),
+        ("B-X ? I-X O", "B-Y O B-X I-X", (0, 0, 0)),
+        ("B-X ? O B-X", "B-X O O B-X", (1, 1, 1)),
+        ("? B-X O", "B-Y B-X O", (1, 1, 1)),
+        ("? B-X O", "B-X I-X O", (1, 1, 0)),
+        ("S-X ? E-X", "S-X B-X E-X", (1, 1, 1)),
+        ("O ? ?", "B-X I-X B-X", (0, 1, 0)),
+        ("O ? O", "B-X I-X I-X", (0, 1, 0)),
+    ],
+)
+def test_only_spans_that_can_be_judged_count(true, pred, counts, unlabelled):
+    y = [[unlabelled if tag == "?" else tag for tag in true.split()]]
+    spans = [[(start, last + 1, kind) for kind, start, last in get_entities(pred.split())]]
+    for guess in (tags(pred), spans):
+        row = span_report(y, guess)["micro avg"]
+        assert (row["support"], row["predicted"], row["correct"]) == counts
+    assert span_f1_scorer(Parrot(), tags(pred), y) == row["f1"]
+    with pytest.raises(ValueError, match="Pass strict=False"):
+        span_f1(y, tags(pred), strict=True)
+
+
+def test_a_true_span_counts_if_every_tag_for_the_unlabelled_token_leaves_it_whole():
+    labels = ["O", "B-X", "I-X", "E-X", "S-X", "I-Y"]
+    for a, b, c, d in product(labels, repeat=4):
+        fillings = [[a, b, tag, c, d] for tag in [*labels, "B-Y"]]
+        sure = set.intersection(*(set(get_entities(filled)) for filled in fillings))
+        row = span_report([[a, b, None, c, d]], [fillings[2]])["micro avg"]
+        assert row["support"] == row["predicted"] == row["correct"] == len(sure)
+
+
+def test_a_whole_sequence_may_be_unlabelled():
     assert span_f1([None, ["B-X"]], tags("B-Y O | B-X")) == 1
+
+
+def test_other_marks_of_a_missing_label_are_replaced_by_none():
+    with pytest.raises(ValueError, match="as in spaCy, write None"):
+        span_f1(tags("U-X -"), tags("U-X U-Y"))
+    assert span_f1([["U-X", None]], tags("U-X U-Y")) == 1
+
+    for missing in (np.nan, pd.NA):
+        with pytest.raises(ValueError, match="pandas") as caught:
+            span_f1([["U-X", missing]], tags("U-X U-Y"))
+        code = str(caught.value).rpartition("use ")[2].rstrip(".")
+        assert eval(code, {"pd": pd, "tags": ["U-X", missing]}) == ["U-X", None]
+
+
+@pytest.mark.parametrize("span", [(0, 1, "O"), (0, 1, "B-X"), (0, 1, "Ada", "X"), (0, 1, 7)])
+def test_a_span_whose_type_would_be_misread_is_refused(span):
+    with pytest.raises(ValueError, match=r"y_true\[0\]\[0\]"):
+        span_f1([[span]], tags("B-X"))
 
 
 def test_a_type_without_weight_is_not_in_the_macro_average():
@@ -228,8 +279,8 @@ def test_following_the_advice_on_schemes_gives_the_score(true, pred, options, ad
 
 def test_following_the_advice_on_spans_gives_the_score():
     with pytest.raises(ValueError, match="Pass strict=False"):
-        span_f1([["B-X", None]], tags("B-X O"), strict=True)
-    assert span_f1([["B-X", None]], tags("B-X O"), strict=False) == 1
+        span_f1([["B-X", "O", None]], tags("B-X O O"), strict=True)
+    assert span_f1([["B-X", "O", None]], tags("B-X O O"), strict=False) == 1
 
     with pytest.raises(ValueError, match="Pass y_pred's as scheme="):
         span_f1([[(0, 1, "X")]], tags("B-X O I-X"), strict=True)

@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 from seqeval.metrics.sequence_labeling import get_entities
 
+from hybridlib import HybridTagger
 from hybridlib.metrics import span_f1
 from hybridlib.tags import convert
 from hybridlib.tags._schemes import tabulate
@@ -116,6 +117,20 @@ def test_an_odd_type_is_still_a_type(kind):
     assert convert([[f"I-{kind}", "O"]], "IOBES") == [[f"S-{kind}", "O"]]
 
 
+def test_spacys_missing_mark_is_told_to_be_none():
+    for read in READERS.values():
+        with pytest.raises(ValueError, match="as in spaCy, write None"):
+            read([["U-X", "-", "O"]])
+
+
+@pytest.mark.parametrize("numbers", [(1, 0), (1, 2), (1.0, 0.0), (True, False), ("1", "0")])
+def test_a_tagger_of_numbers_is_told_to_fit_on_names(numbers):
+    X = [[["Ada"], ["left"]]]
+    with pytest.raises(ValueError, match="names in place of their numbers, and fit"):
+        HybridTagger().fit(X, [numbers]).predict_spans(X)
+    assert HybridTagger().fit(X, [["B-PER", "O"]]).predict_spans(X)[0][0][:3] == ("PER", 0, 1)
+
+
 def test_a_tagger_of_bare_types_is_told_to_convert():
     with pytest.raises(ValueError, match=r"train on hybridlib.tags.convert\(y, 'IOBES'\)"):
         tabulate(["O", "PLACE"])
@@ -123,7 +138,11 @@ def test_a_tagger_of_bare_types_is_told_to_convert():
 
 
 @pytest.mark.parametrize(
-    ("label", "advice"), [(None, "before any is hidden"), (1, "its tag's name")]
+    ("label", "advice"),
+    [
+        *((label, "before any is hidden") for label in (None, {"I-X"}, frozenset("O"))),
+        (1, "its tag's name"),
+    ],
 )
 def test_a_label_that_is_no_string_gets_advice(label, advice):
     with pytest.raises(ValueError, match=advice):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+IF_NUMBERS = "Use the tags' names in place of their numbers, and fit any tagger on those."
 AS_IOBES = str.maketrans("ULM", "SEI")
 _TAG = re.compile(r"([BIESULM])(?:-(\S(?:.*\S)?))?")
 _ALPHABETS = ("BIES", "BILU", "BMES")
@@ -49,9 +50,10 @@ def read_labels(places: Mapping[str, str], if_bare: str | None) -> dict[str, Tag
     """
     tags = {label: tag for label in places if (tag := parse(label))}
     bare = [label for label in places if label not in tags]
+    numbered = all(map(str.isdigit, places))
     for label in bare:
         if advice := _mistake(label):
-            raise no_tag(places[label], label, advice)
+            raise no_tag(places[label], label, IF_NUMBERS if numbered else advice)
     marked = [label for label in places if label != "O"]
     letters = [label for label in marked if label in tags and not tags[label].type]
     if letters and not _spell_one_scheme(marked):
@@ -82,6 +84,11 @@ def _mistake(label: str) -> str | None:
         return "Strip the white space from the tags."
     if _NESTED.fullmatch(label) or _JOINED_TYPES.search(label):
         return "These tags are nested, so pick one layer."
+    if label == "-":
+        return (
+            "If it marks a token with no label, as in spaCy, write None. If it marks one outside "
+            "every span, write the capital letter O."
+        )
     if _NOT_QUITE_OUTSIDE.fullmatch(label):
         return "If it marks a token outside every span, write the capital letter O."
     for pattern in _MISSPELT:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hybridlib._input.lists import iterate
-from hybridlib.tags._labels import AS_IOBES, OUTSIDE, Tag, no_tag, read_labels
+from hybridlib.tags._labels import AS_IOBES, IF_NUMBERS, OUTSIDE, Tag, no_tag, read_labels
 from hybridlib.tags._labels import parse as parse
 
 if TYPE_CHECKING:
@@ -24,10 +24,12 @@ SCHEMES = {
 }
 # conlleval's rule: two tags of one type share a span if the first opens and the second continues.
 _OPENS, _CONTINUES = "BI", "IE"
-_IF_NONE = (
+_UNLABELLED = (type(None), set, frozenset)  # A set says only that the tag is one of several.
+_IF_UNLABELLED = (
     "No span beside an unlabelled token is sure to be whole. Convert tags before any is hidden, "
     "or ask hybridlib.text.to_tags for the scheme."
 )
+_IF_NAN = "Where pandas made NaN of None, use [None if pd.isna(tag) else tag for tag in tags]."
 _IF_OTHER = "Give the tags as strings: replace any number by its tag's name."
 
 
@@ -53,6 +55,11 @@ class Chunk(NamedTuple):
         """Tell whether the scheme marks this span as it was marked."""
         return self.prefixes == self.prefixes_in(scheme).translate(AS_IOBES)
 
+    def may_reach(self, positions: set[int]) -> bool:
+        """Tell whether other tags at these positions could make this span longer."""
+        leftwards = self.start - 1 in positions and self.prefixes[0] in _CONTINUES
+        return leftwards or (self.stop in positions and self.prefixes[-1] in _OPENS)
+
 
 class TagTable(NamedTuple):
     """A tagger's labels as arrays."""
@@ -68,7 +75,10 @@ def tabulate(labels: list[str]) -> TagTable:
     """Describe a tagger's labels, which must be tags."""
     import numpy as np  # Only a tagger needs it, and it would triple the time to import `text`.
 
-    places = dict.fromkeys(map(str, labels), "One of the tagger's labels")
+    place = "One of the tagger's labels"
+    if not isinstance(labels[0], str):
+        raise no_tag(place, labels[0], IF_NUMBERS)
+    places = dict.fromkeys(map(str, labels), place)
     tags = read_labels(places, "train on hybridlib.tags.convert(y, 'IOBES')")
     prefixes, kinds = np.array([tags[label] for label in labels], dtype=object).T
     names, types = np.unique(kinds, return_inverse=True)
@@ -94,17 +104,29 @@ def as_sequences(y: Iterable[Iterable[Any]], name: str, optional: bool = False) 
     ]
 
 
+def hide_unlabelled(labels: list[Any]) -> tuple[list[Any], set[int]]:
+    """Return a sequence's tags with O for each unlabelled token, and those tokens' positions."""
+    unlabelled = {t for t, label in enumerate(labels) if isinstance(label, _UNLABELLED)}
+    return ["O" if t in unlabelled else label for t, label in enumerate(labels)], unlabelled
+
+
 def find_chunks(y: list[list[str]], name: str, if_bare: str | None) -> list[Chunk]:
     """Return the spans of every sequence. Each tag but O lies in one. See `read_labels`."""
     places: dict[str, str] = {}
     for i, labels in enumerate(y):
         for t, label in enumerate(labels):
             if not isinstance(label, str):
-                raise no_tag(f"{name}[{i}][{t}]", label, _IF_NONE if label is None else _IF_OTHER)
+                raise no_tag(f"{name}[{i}][{t}]", label, _if_no_string(label))
             if label not in places:
                 places[label] = f"{name}[{i}][{t}]"
     tags = read_labels(places, if_bare)
     return [chunk for i, row in enumerate(y) for chunk in _cut([tags[label] for label in row], i)]
+
+
+def _if_no_string(label: object) -> str:
+    if isinstance(label, _UNLABELLED):
+        return _IF_UNLABELLED
+    return _IF_NAN if str(label) in ("nan", "<NA>") else _IF_OTHER
 
 
 def _cut(tags: list[Tag], sequence: int) -> Iterator[Chunk]:
