@@ -1,12 +1,14 @@
 """Covers against shapes known by hand, and their widths against an elimination written here."""
 
+import time
 from itertools import combinations
 
 import numpy as np
 import pytest
 
 from hybridlib import graphs
-from hybridlib._core.structures.graph.cover import find_cover
+from hybridlib._core.structures.graph.cover import _fewest_copies, find_cover
+from hybridlib._core.structures.graph.elimination import _sweep
 
 
 def width_from_last_to_first(n_nodes, cliques):
@@ -31,6 +33,7 @@ def test_the_copies_are_narrow_and_their_mean_is_the_graph(size, spare):
             assert width_from_last_to_first(30, places[cliques[own]]) <= max_width
             counted[own] += times
         assert (counted == len(cover)).all()
+        assert _fewest_copies(30, np.vstack([cliques, cliques[:, ::-1]]), max_width) <= len(cover)
 
 
 @pytest.mark.parametrize("width", [1, 2, 3])
@@ -51,3 +54,14 @@ def test_a_grid_is_whole_at_the_width_of_its_short_side(shape):
 @pytest.mark.parametrize("n", [4, 6, 14])
 def test_a_complete_graph_takes_the_fewest_trees_that_could_hold_it(n):
     assert len(graphs.cover((range(n), list(combinations(range(n), 2))), 1)) == n // 2
+
+
+def test_a_sweep_takes_no_longer_round_a_hub_than_on_any_other_tree():
+    def seconds(parents):
+        edges, start = np.c_[parents, 1 : len(parents) + 1], time.process_time()
+        _sweep(len(edges) + 1, edges)
+        return time.process_time() - start
+
+    n, rng = 200_000, np.random.default_rng(0)
+    hub = np.r_[np.zeros(n, int), rng.integers(1, n, size=n)]  # Its neighbours differ in degree.
+    assert seconds(hub) < 10 * seconds(rng.integers(np.arange(1, 2 * n + 1)))

@@ -10,9 +10,15 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...numerics.jit import jit, step
-from .elimination import WIDEST, is_within
+from ...numerics.memory import require_memory
+from .elimination import WIDEST, incidence, is_within
+
+# What fitting or predicting was measured to take at its peak, for each node of each copy: bytes in
+# any case, for each doubling of the number of copies, and for each label.
+_NODE_BYTES, _TIE_BYTES, _LABEL_BYTES = 750, 60, 150
 
 
 class Copy(NamedTuple):
@@ -38,7 +44,9 @@ def find_cover(n_nodes: int, cliques: np.ndarray, max_width: int) -> list[Copy]:
     is_lattice = size == 2 and 2 * np.unique(reach, return_counts=True)[1].min() >= n_nodes
     numberings: list[np.ndarray] = []
     held: list[np.ndarray] = []
+    fewest = _fewest_copies(n_nodes, cliques, width)
     while not uses.all():
+        require_room(n_nodes, max(fewest, len(held) + 1), n_labels=1)
         # Near cliques come first, but then far leftovers: a complete graph needs fewer copies so.
         queue = seeds = np.lexsort((np.where(uses, reach, -reach) if held else reach, uses))
         if is_lattice:
@@ -59,16 +67,34 @@ def find_cover(n_nodes: int, cliques: np.ndarray, max_width: int) -> list[Copy]:
     return [Copy(places, own, n_copies // uses[own]) for places, own in zip(numberings, kept)]
 
 
+def require_room(n_nodes: ArrayLike, n_copies: ArrayLike, n_labels: int) -> None:
+    """Refuse to relax graphs of these sizes by this many copies each, if they would not fit."""
+    each = _NODE_BYTES + _TIE_BYTES * np.log2(n_copies) + _LABEL_BYTES * n_labels
+    require_memory(
+        np.sum(each * n_nodes * n_copies),
+        f"Relaxing {np.sum(n_nodes):,} nodes, where the densest part of a graph needs "
+        f"{np.max(n_copies)} or more copies of all its nodes,",
+        "Remove cliques from that part, raise max_width, or pass fewer or smaller graphs.",
+    )
+
+
+def _fewest_copies(n_nodes: int, cliques: np.ndarray, width: int) -> int:
+    """Return a lower bound: a copy joins at most k · width pairs among the k busiest nodes."""
+    keys = np.unique(np.sort(cliques[:, :2], axis=1) @ [n_nodes, 1])
+    pairs = np.array(np.divmod(keys, n_nodes))
+    ranks = np.argsort(np.argsort(-np.bincount(pairs.ravel())))
+    joined = np.bincount(ranks[pairs].max(axis=0)).cumsum()
+    return int(np.ceil(np.max(joined / np.arange(1, len(joined) + 1)) / width))
+
+
 def _number_by_depth(n_nodes: int, cliques: np.ndarray) -> tuple[np.ndarray, int]:
     """Return the nodes' numbers, for a forest that prefers early cliques, and how many roots."""
-    by_node = np.argsort(cliques, axis=None, kind="stable")
-    starts = np.searchsorted(cliques.ravel()[by_node], np.arange(n_nodes + 1))
-    depths = _depths(cliques, starts, by_node // cliques.shape[1])
+    depths = _depths(cliques, *incidence(n_nodes, cliques))
     return np.argsort(np.argsort(depths, kind="stable")), int(np.count_nonzero(depths == 0))
 
 
 def _grow_forest(cliques: np.ndarray, starts: np.ndarray, incident: np.ndarray) -> np.ndarray:
-    """Prim's algorithm. Node v's cliques are ``incident[starts[v] : starts[v + 1]]``."""
+    """Prim's algorithm. `incidence` gives the last two arguments."""
     depths = np.full(len(starts) - 1, -1)
     for root in range(len(depths)):
         frontier = [(0, 0, root)]  # a clique, and the depth at which it would attach a node

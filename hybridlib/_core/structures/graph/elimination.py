@@ -81,13 +81,25 @@ def _search(
 
 def _sweep(n_nodes: int, cliques: np.ndarray) -> np.ndarray:
     """Return each node's turn in the reverse Cuthill-McKee order."""
-    return np.argsort(reverse_cuthill_mckee(linked(n_nodes, cliques)))
+    links = linked(n_nodes, cliques)
+    links = links + links.T
+    # SciPy sorts a node's neighbours by insertion, which is quadratic unless they come in order.
+    by_degree = np.argsort(np.diff(links.indptr), kind="stable")
+    links = links[by_degree][:, by_degree].sorted_indices()
+    return np.argsort(by_degree[reverse_cuthill_mckee(links, symmetric_mode=True)])
 
 
 def linked(n_nodes: int, cliques: np.ndarray) -> sparse.csr_array:
     """Return a graph for SciPy, with a path through each clique."""
     pairs = cliques[:, :-1].ravel(), cliques[:, 1:].ravel()
     return sparse.csr_array((np.ones(len(pairs[0])), pairs), (n_nodes, n_nodes))
+
+
+def incidence(n_nodes: int, cliques: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return starts and incident: node v's cliques are ``incident[starts[v] : starts[v + 1]]``."""
+    by_node = np.argsort(cliques, axis=None, kind="stable")
+    starts = np.searchsorted(cliques.ravel()[by_node], np.arange(n_nodes + 1))
+    return starts, by_node // cliques.shape[1]
 
 
 def _attempt(
