@@ -12,11 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .local_search import LocalSearch
 from .relaxation import STIFFNESS, Relaxation
 from .structures import decoding
 
 _TOLERANCE = 1e-6  # how far a bound may be above the least, for each node
 _MAX_STEPS = 1000
+_ROUGH_TOLERANCE, _ROUGH_STEPS = 1e-4, 100  # the same, for labels that a search will improve
+# The range of a clique's scores when labels are proposed. At half of this they are worse, and at
+# twice this no better but slower.
+_SPREAD = 4.0
 _MEMORY = 4  # of L-BFGS, in steps; more saves next to none
 
 
@@ -49,34 +54,41 @@ class Agreement:
 
     def marginals(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean of the copies' marginals, and each example's bound on log Z."""
-        point = self._minimise()
+        point, unsettled = self._minimise(_TOLERANCE, _MAX_STEPS)
+        if unsettled.any():
+            warnings.warn(
+                f"Relaxed inference on example {unsettled.argmax()} stopped after {_MAX_STEPS} "
+                "steps, before its copies had settled. Its probabilities are rougher than usual. "
+                "Scale the features down, or refit with a larger lam or max_width.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
         return self._relaxation.means @ point.marginals, point.value / self._relaxation.n_copies
 
-    def best(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the best by f of the copies' labellings and the marginals' own, and its f."""
-        relaxation, point = self._relaxation, self._minimise()
-        proposed = decoding.best(relaxation.structure, self._tilted(point.u), self._A, self._B)[0]
-        labels = (relaxation.means @ point.marginals).argmax(axis=1)
-        candidate, scores = labels.copy(), self._score(labels)
-        for m in range(relaxation.n_copies.max()):
-            own = relaxation.copies == m
-            candidate[relaxation.nodes[own]] = proposed[own]
-            found = self._score(candidate)
-            better = relaxation.nodes[(found >= scores)[relaxation.owners]]
-            labels[better], scores = candidate[better], np.maximum(found, scores)
-        return labels, scores
+    def proposals(self) -> np.ndarray:
+        """Return labellings of the batch: each node's likeliest label, and then each copy's best.
 
-    def _minimise(self) -> _Point:
+        An example that has run out of copies repeats the first of these.
+        """
+        relaxation, point = self._relaxation, self._minimise(_ROUGH_TOLERANCE, _ROUGH_STEPS)[0]
+        likeliest = (relaxation.means @ point.marginals).argmax(axis=1)
+        labels = np.tile(likeliest, (1 + relaxation.n_copies.max(), 1))
+        best = decoding.best(relaxation.structure, self._tilted(point.u), self._A, self._B)[0]
+        labels[1 + relaxation.copies, relaxation.nodes] = best
+        return labels
+
+    def _minimise(self, tolerance: float, max_steps: int) -> tuple[_Point, np.ndarray]:
+        """Return the last point, and a mask of the examples that had not settled."""
         relaxation = self._relaxation
         point = self._at(np.zeros((len(relaxation.tied), self._S.shape[1])))
-        allowed = _TOLERANCE * np.bincount(relaxation.owners, minlength=self._n_examples)
+        allowed = tolerance * np.bincount(relaxation.owners, minlength=self._n_examples)
         owners = relaxation.tie_owners, relaxation.tie_owners, relaxation.owners, slice(None)
         lengths, history = np.ones(self._n_examples), deque[_Step](maxlen=_MEMORY)
-        for _ in range(_MAX_STEPS):
+        for _ in range(max_steps):
             gaps = STIFFNESS / 2 * self._dot(point.gradient, point.gradient)  # by strong convexity
             unsettled = (gaps > allowed) & (point.value > -np.inf)
             if not unsettled.any():
-                return point
+                break
             move = self._scaled(np.where(unsettled, lengths, 0), self._direction(point, history))
             trial = self._at(point.u + move)
             change = trial.gradient - point.gradient
@@ -87,14 +99,7 @@ class Agreement:
             for new, old, owner in zip(trial, point, owners):
                 new[~fell[owner]] = old[~fell[owner]]
             point, lengths = trial, np.where(fell, np.minimum(2 * lengths, 1), lengths / 2)
-        warnings.warn(
-            f"Relaxed inference on example {unsettled.argmax()} stopped after {_MAX_STEPS} steps, "
-            "before its copies had settled. Its labels and probabilities are rougher than usual. "
-            "Scale the features down, or refit with a larger lam or max_width.",
-            ConvergenceWarning,
-            stacklevel=5,
-        )
-        return point
+        return point, unsettled
 
     def _direction(self, point: _Point, history: deque[_Step]) -> np.ndarray:
         """The two-loop recursion, about the curvature that each node would have alone."""
@@ -121,16 +126,6 @@ class Agreement:
         value += self._dot(u, u) / (2 * STIFFNESS)
         return _Point(u, ties.T @ marginals + u / STIFFNESS, marginals, value)
 
-    def _score(self, labels: np.ndarray) -> np.ndarray:
-        """Return f, which is the mean of the copies' scores."""
-        relaxation, y = self._relaxation, labels[self._relaxation.nodes]
-        members = y[relaxation.members]
-        cells = np.ravel_multi_index(tuple(members.T), (self._S.shape[1],) * members.shape[1])
-        own = self._A.ravel()[cells] if self._B is None else self._B[np.arange(len(cells)), cells]
-        totals = self._S[np.arange(len(y)), y]
-        totals += np.bincount(relaxation.members[:, 0], relaxation.times * own, len(y))
-        return np.bincount(relaxation.owners, totals, self._n_examples) / relaxation.n_copies
-
     def _tilted(self, u: np.ndarray) -> np.ndarray:
         return self._S + self._relaxation.ties @ u
 
@@ -140,3 +135,35 @@ class Agreement:
 
     def _scaled(self, factors: np.ndarray, u: np.ndarray) -> np.ndarray:
         return factors[self._relaxation.tie_owners, None] * u
+
+
+def best_labels(
+    relaxation: Relaxation, S: np.ndarray, A: np.ndarray, B: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return labels that no change of one node improves, and the examples where they score -inf.
+
+    The best labelling is the same at any scale of f, but the copies' proposals are not. So each
+    example's f is first brought to one scale, at which they are good.
+    """
+    cliques, owners = relaxation.whole_cliques(), np.zeros(len(S), np.int64)
+    owners[relaxation.nodes] = relaxation.owners
+    tables = A.reshape(1, -1) if B is None else B
+    if B is None:
+        unit = _units(tables, np.zeros(1, np.int64), 1)
+        agreement = Agreement(relaxation, S / unit, A / unit, None)
+    else:
+        homes = owners[cliques[:, 0]]
+        units = _units(tables, homes, len(relaxation.n_copies))
+        agreement = Agreement(relaxation, S / units[owners], A, B / units[homes])
+    search = LocalSearch(S, tables, cliques)
+    labels = search.best(agreement.proposals())
+    return labels, owners[search.forbidden(labels)]
+
+
+def _units(tables: np.ndarray, owners: np.ndarray, n_examples: int) -> np.ndarray:
+    """Return a column of divisors that make each example's tables span `_SPREAD` on average."""
+    lowest = tables.min(axis=1, where=tables > -np.inf, initial=np.inf)
+    spreads = np.maximum(tables.max(axis=1) - lowest, 0)
+    counts = np.bincount(owners, minlength=n_examples).clip(1)
+    means = np.bincount(owners, spreads, n_examples) / counts
+    return np.where(means > 0, means / _SPREAD, 1)[:, None]

@@ -8,15 +8,15 @@ so f is the mean of the f_m. The relaxed loss is the least, over δ, of the copi
 1/M Σ_m ‖δ_m‖² / 2η. By convexity it is at least the exact loss.
 """
 
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import helmert
 from scipy.sparse.csgraph import connected_components
 
 from .structures.graph import Graphs, TooWide
-from .structures.graph.cover import Copy, find_cover
+from .structures.graph.cover import Copy, find_cover, require_room
 from .structures.graph.elimination import linked
 from .training import Matrix, TrainingSet
 
@@ -72,6 +72,7 @@ class Relaxation:
         split: bool,
     ) -> None:
         self.n_copies = np.array([len(cover) for cover in covers])
+        require_room(np.diff(node_starts), self.n_copies, n_labels)
         copies = [(i, m, copy) for i, cover in enumerate(covers) for m, copy in enumerate(cover)]
         lengths = np.diff(node_starts).repeat(self.n_copies)
         nodes = np.concatenate([node_starts[i] + np.argsort(c.places) for i, _, c in copies])
@@ -111,6 +112,10 @@ class Relaxation:
         a_copy = columns.indices[columns.indptr[:-1]]
         self.tied, self.tie_owners = self.nodes[a_copy], self.owners[a_copy]
 
+    def whole_cliques(self) -> np.ndarray:
+        """Return the nodes of the batch's own cliques, numbered through all its examples."""
+        return self.nodes[self.members[np.unique(self.cliques, return_index=True)[1]]]
+
     def training_set(
         self,
         X: Matrix,
@@ -141,7 +146,21 @@ class Relaxation:
 def _ties(nodes: np.ndarray, n_copies: np.ndarray) -> sparse.csr_array:
     """Return contrasts between each node's copies, given the node and the M of every copy."""
     blocks = [
-        sparse.kron(sparse.eye_array(n_rows // M), sparse.csr_array(helmert(M).T), "csr")
+        sparse.kron(sparse.eye_array(n_rows // M), _contrasts(M), "csr")
         for M, n_rows in zip(*np.unique(n_copies, return_counts=True))
     ]
     return sparse.block_diag(blocks, "csr")[np.argsort(np.lexsort((nodes, n_copies)))]
+
+
+@cache
+def _contrasts(M: int) -> sparse.csr_array:
+    """Return Haar's M - 1 columns, which set one half against the other and then split each half.
+
+    They have about M log₂ M entries.
+    """
+    if M == 1:
+        return sparse.csr_array((1, 0))
+    left, right = M - M // 2, M // 2
+    between = np.repeat([right, -left], [left, right]) / np.sqrt(left * right * M)
+    within = sparse.block_diag([_contrasts(left), _contrasts(right)])
+    return sparse.hstack([within, sparse.csr_array(between[:, None])], "csr")

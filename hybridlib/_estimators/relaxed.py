@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.agreement import Agreement
+from .._core.agreement import Agreement, best_labels
 from .._core.models.protocol import Weights
 from .._core.relaxation import Relaxation
 from .._core.training import TrainingSet
@@ -41,17 +41,19 @@ class RelaxedLattice(Lattice):
         self._relaxation = relaxation
 
     def best(self) -> np.ndarray:
-        labels, totals = self._agreement(1.0).best()
-        self._require_a_labelling(totals)
+        labels, failed = best_labels(self._relaxation, self.scores, self.transitions, self.cliques)
+        if len(failed):
+            raise ValueError(
+                f"Relaxed inference found no labelling of example {failed.min()} that avoids every "
+                "-inf in transitions_ and agrees with its known labels, if it has any. Use a "
+                "finite penalty there."
+            )
         return labels
 
     def _sum(self, temperature: float) -> tuple[np.ndarray, np.ndarray]:
-        return self._agreement(temperature).marginals()
-
-    def _agreement(self, temperature: float) -> Agreement:
         scores, transitions = self.scores / temperature, self.transitions / temperature
         cliques = None if self.cliques is None else self.cliques / temperature
-        return Agreement(self._relaxation, scores, transitions, cliques)
+        return Agreement(self._relaxation, scores, transitions, cliques).marginals()
 
     def _centre(self) -> None:
         """Shift each node's best score to 0, which needs no decoding."""

@@ -1,6 +1,8 @@
 """Relaxed graphs against cvxpy, and against a list of every labelling."""
 
 import pickle
+import tracemalloc
+import warnings
 from itertools import combinations, product
 
 import cvxpy as cp
@@ -14,6 +16,9 @@ from sklearn.model_selection import GridSearchCV
 import hybridlib
 from hybridlib import HybridGraphTagger, graphs, reference
 from hybridlib._core import agreement
+from hybridlib._core.numerics import memory
+from hybridlib._core.relaxation import Relaxation, find_covers
+from hybridlib._core.structures.graph import cover
 from hybridlib.datasets import make_snakes
 from hybridlib.selection import hybrid_path
 
@@ -168,6 +173,158 @@ def test_labels_obey_known_and_score_no_less_than_the_marginals_own():
     assert n_best >= 30
 
 
+def colourings(n_graphs, seed, scored=False):
+    """Return dense graphs of 16 nodes whose edges join different labels, with noisy features."""
+    rng, X = np.random.default_rng(seed), []
+    y = rng.integers(3, size=(n_graphs, 16))
+    for labels in y:
+        edges = np.argwhere(np.triu(labels != labels[:, None]) & (rng.random((16, 16)) < 0.4))
+        features = rng.normal(size=(len(edges), 2)) if scored else None
+        X.append(graphs.Graph(np.eye(3)[labels] + rng.normal(size=(16, 3)), edges, features))
+    return X, y
+
+
+def blobs(n_graphs, seed, scored=False):
+    """Return 6 x 9 grids of square patches, with noisy features."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(3, size=(n_graphs, 2, 3)).repeat(3, axis=1).repeat(3, axis=2).reshape(-1, 54)
+    nodes = np.eye(3)[y] + rng.normal(size=(n_graphs, 54, 3))
+    return [graphs.grid(x, (6, 9), directions=scored) for x in nodes], y
+
+
+def triples(n_graphs, seed, scored=False):
+    """Return random cliques of three nodes, with labels that mean nothing."""
+    rng, X = np.random.default_rng(seed), []
+    for _ in range(n_graphs):
+        cliques = np.array([rng.permutation(12)[:3] for _ in range(20)])
+        features = rng.normal(size=(20, 2)) if scored else None
+        X.append(graphs.Graph(rng.normal(size=(12, 3)), cliques, features))
+    return X, rng.integers(3, size=(n_graphs, 12))
+
+
+def scorer(tagger, graph):
+    """Return the nodes' scores and f, from the fitted arrays alone."""
+    (nodes, cliques, features), shape = graph, tagger.transitions_.shape
+    S = nodes @ tagger.coef_.T + tagger.intercept_
+    B = np.tile(tagger.transitions_.ravel(), (len(cliques), 1))
+    if features is not None:
+        B += features @ tagger.clique_coef_.T
+
+    def f(labels):
+        cells = np.ravel_multi_index(np.array(labels)[cliques].T, shape)
+        return S[np.arange(len(S)), labels].sum() + B[np.arange(len(B)), cells].sum()
+
+    return S, f
+
+
+def iterated_modes(f, start, free):
+    labels, before = list(start), None
+    while labels != before:
+        before = labels
+        for v in free:
+            changed = ([*labels[:v], k, *labels[v + 1 :]] for k in range(3))
+            labels = max([labels, *changed], key=f)
+    return labels
+
+
+@pytest.mark.parametrize("scored", [False, True])
+@pytest.mark.parametrize(
+    ("draw", "lam", "width"), [(colourings, 1, 1), (blobs, 1, 1), (blobs, 1000, 1), (triples, 1, 2)]
+)
+def test_no_change_of_one_node_improves_the_labels_and_nor_does_icm(draw, lam, width, scored):
+    tagger = HybridGraphTagger(lam=lam, max_width=width).fit(*draw(10, 0, scored))
+    X, y = draw(10, 1, scored)
+    for pins in ([], [0, 5, 6]):
+        known = [[k if v in pins else None for v, k in enumerate(row)] for row in (y + 1) % 3]
+        for graph, given, labels in zip(X, known, tagger.predict(X, known)):
+            (S, f), free = scorer(tagger, graph), np.delete(range(len(labels)), pins)
+            own = [row.argmax() if k is None else k for row, k in zip(S, given)]
+            assert [labels[v] for v in pins] == [given[v] for v in pins]
+            assert iterated_modes(f, labels, free) == labels
+            assert f(labels) >= f(iterated_modes(f, own, free))
+            assert tagger.predict([graph], [given]) == [labels]
+
+
+@pytest.mark.parametrize("scored", [False, True])
+@pytest.mark.parametrize("draw", [colourings, blobs])
+def test_labels_are_nearly_the_exact_ones_and_the_same_at_any_scale(draw, scored):
+    tagger, X = HybridGraphTagger(max_width=1).fit(*draw(20, 0, scored)), draw(25, 1, scored)[0]
+    labels = tagger.predict(X)
+    for factor in (0.01, 1e5, 1e-30, 1e60):
+        for name in ["coef_", "intercept_", "transitions_", *(["clique_coef_"] if scored else [])]:
+            setattr(tagger, name, factor * getattr(tagger, name))
+        assert tagger.predict(X) == labels
+    assert np.mean(np.equal(labels, tagger.set_params(max_width=None).predict(X))) > 0.95
+
+
+def test_labels_avoid_forbidden_pairs_or_are_refused():
+    tagger, X = HybridGraphTagger(max_width=1).fit(*blobs(10, 0)), blobs(10, 1)[0]
+    tagger.transitions_[0, 2] = tagger.transitions_[2, 0] = -np.inf
+    for graph, labels in zip(X, tagger.predict(X)):
+        assert scorer(tagger, graph)[1](labels) > -np.inf
+    known = [None, [0, 2, *[None] * 52]]
+    with pytest.raises(ValueError, match=r"no labelling of example 1 .* finite penalty"):
+        tagger.predict(X[:2], known)
+    tagger.transitions_ = tagger.transitions_.clip(-100)
+    assert tagger.predict(X[:2], known)[1][:2] == [0, 2]
+
+
+def test_without_scores_on_the_cliques_each_node_takes_its_own_best_label():
+    tagger, X = HybridGraphTagger(max_width=1).fit(*blobs(2, 0)), blobs(1, 1)[0]
+    tagger.transitions_[:] = 0
+    assert tagger.predict(X) == [scorer(tagger, X[0])[0].argmax(axis=1).tolist()]
+
+
+def chain_with_a_clique(n_nodes, size):
+    chain = graphs.chain(np.random.default_rng(0).normal(size=(n_nodes, 2)))
+    return chain._replace(
+        cliques=np.vstack([chain.cliques, np.transpose(np.triu_indices(size, 2))])
+    )
+
+
+@pytest.mark.parametrize("M", [2, 3, 7, 50])
+def test_ties_are_orthonormal_contrasts_that_grow_as_m_log_m(M):
+    n_nodes, cliques = 2 * M, chain_with_a_clique(2 * M, 2 * M).cliques
+    shapes = np.array([0, n_nodes]), np.array([0, len(cliques)]), cliques
+    relaxation = Relaxation(find_covers(*shapes, 1), *shapes, 2, False, True)
+    ties = relaxation.ties
+    assert ties.shape == (n_nodes * M, n_nodes * (M - 1))
+    assert_allclose((ties.T @ ties).diagonal(), 1)
+    assert abs(ties.T @ ties).sum() == pytest.approx(ties.shape[1])
+    assert abs(relaxation.means @ ties).max() < 1e-15
+    assert ties.nnz <= n_nodes * M * np.ceil(np.log2(M))
+
+
+@pytest.mark.parametrize(("size", "n_labels"), [(3, 2), (40, 2), (8, 12)])
+def test_copies_are_refused_below_their_peak_and_run_at_thrice_that(size, n_labels, monkeypatch):
+    X, y = [chain_with_a_clique(600, size)], [np.arange(600) % n_labels]
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    tagger = HybridGraphTagger(max_width=1, max_iter=1)
+    tagger.fit(X, y).predict(X)  # Compiling allocates too.
+    tracemalloc.start()
+    tagger.fit(X, y).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    monkeypatch.setattr(memory, "memory_limit", lambda: 3 * peak)
+    tagger.fit(X, y).predict(X)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 0.8 * peak)
+    with pytest.raises(MemoryError, match="Relaxing 600 nodes"):
+        tagger.predict(X)
+
+
+def test_each_remedy_for_too_many_copies_works(monkeypatch):
+    tagger = HybridGraphTagger(max_width=1).fit(*make(scored=False))
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1e7)
+    with pytest.raises(MemoryError, match=r"1,200 nodes.* 20 or more copies.* fewer or smaller"):
+        tagger.predict([chain_with_a_clique(300, 40)] * 4)
+    tagger.predict([chain_with_a_clique(300, 40)])
+    with monkeypatch.context() as patch, pytest.raises(MemoryError, match="raise max_width"):
+        patch.delattr(cover, "_take")  # No copy is made first.
+        tagger.predict([chain_with_a_clique(600, 40)])
+    tagger.predict([chain_with_a_clique(600, 10)])
+    tagger.set_params(max_width=4).predict([chain_with_a_clique(600, 40)])
+
+
 def test_odd_batches_are_predicted():
     X, y = make(scored=False)
     tagger = HybridGraphTagger(max_width=1).fit(X, y)
@@ -184,7 +341,7 @@ def test_prediction_warns_if_it_stops_short(monkeypatch):
     tagger = HybridGraphTagger(max_width=1).fit(X, y)
     monkeypatch.setattr(agreement, "_MAX_STEPS", 2)
     with pytest.warns(ConvergenceWarning, match="example 1 stopped after 2 steps"):
-        tagger.predict(X[1:])
+        tagger.predict_proba(X[1:])
 
 
 def test_calibration_finds_the_best_temperature_and_keeps_the_labels():
