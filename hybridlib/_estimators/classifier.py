@@ -143,6 +143,21 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
         probabilities[tied, best[tied]] = np.nextafter(probabilities[tied].max(axis=1), 1)
         return probabilities
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the fraction of samples that `predict` labels correctly.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        return super().score(X, _without_string_dtype(y), sample_weight)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
@@ -226,10 +241,15 @@ def _training_labels(y: Any) -> np.ndarray:
         y = np.array(y, dtype=object)  # Left to itself, NumPy would read NaN as the string "nan".
     elif hasattr(y, "isna") and not isinstance(getattr(y, "dtype", None), np.dtype):
         y = np.asarray(y.astype(object))  # pandas's nullable integers would become floats.
-    y = column_or_1d(y, warn=True)
+    y = column_or_1d(_without_string_dtype(y), warn=True)
     if y.dtype.kind in "fO":
         labels = list(y)
         check_labels(labels, "sample {}".format)
         y = label_array(labels)
     check_classification_targets(y)
     return y
+
+
+def _without_string_dtype(y: Any) -> Any:
+    """Return NumPy's variable-width strings as objects, which scikit-learn can read."""
+    return y.astype(object) if isinstance(y, np.ndarray) and y.dtype.kind == "T" else y

@@ -183,11 +183,13 @@ def _read_sequence(item: Any, i: int, nouns: Nouns) -> list[Any] | np.ndarray | 
     example = f"{nouns.example} {i}"
     if type(item).__name__ == "ItemSequence":  # python-crfsuite's container
         return list(item.items())
+    if hasattr(item, "to_dicts"):  # a polars frame, whose columns always have names
+        return item.to_dicts()
     if hasattr(item, "columns") and hasattr(item, "to_dict"):
         by_name = all(isinstance(column, str) for column in item.columns)
         item = item.to_dict("records") if by_name else item.to_numpy()
     if getattr(item, "ndim", 0) >= 2:
-        if sparse.issparse(item) or np.asarray(item).dtype.kind not in "OUS":
+        if sparse.issparse(item) or np.asarray(item).dtype.kind not in "OUST":
             return as_rows(item, f"{example} of X")
         item = item.tolist()
     tokens = as_list(settled(item), f"X[{i}]", f"a sequence of {nouns.row}s", HOW_TO_MAKE_FEATURES)
