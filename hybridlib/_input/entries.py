@@ -4,6 +4,7 @@ A plain token is a list or tuple of strings, or a dict from strings to strings, 
 numbers and vectors that are already known. `spelling` reads every form, and has the errors.
 """
 
+import sys
 from typing import Any, cast
 
 import numpy as np
@@ -25,7 +26,9 @@ _USUAL_FEATURES, _USUAL_BYTES = 64, 2048
 
 
 def read_plain(tokens: list[object], lengths: VectorLengths) -> Entries | None:
-    """Return the features of a list of tokens, or None unless all are plain."""
+    """Return the features of a list of tokens, or None unless all are plain and safe to read."""
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return None  # Another thread could free an object while compiled code reads it.
     n, n_bytes = _USUAL_FEATURES * len(tokens), _USUAL_BYTES * len(tokens)
     starts, out = np.empty(len(tokens) + 1, np.int64), np.empty(cpython.N_RESULTS, np.intp)
     while True:
@@ -105,20 +108,22 @@ def _read(
 @jit_with_gil
 def drop_unused(
     columns: np.ndarray, values: np.ndarray, starts: np.ndarray, offset: int, keep_zeros: bool
-) -> tuple[int, bool, bool]:
+) -> tuple[int, int, bool]:
     """Close up the entries that have a column and a value. Make `starts` count from `offset`.
 
-    Return how many they are, whether any entry had a column, and whether all that are left are 1.
+    Return how many they are, how many entries had a column, and whether all that are left are 1.
     """
-    kept = start = 0
-    any_known, all_ones = False, True
+    kept = start = n_known = 0
+    all_ones = True
     starts[0] = offset
     for t in range(1, len(starts)):
         for i in range(start, starts[t]):
-            any_known |= columns[i] >= 0
-            if columns[i] >= 0 and (values[i] != 0 or keep_zeros):
+            if columns[i] < 0:
+                continue
+            n_known += 1
+            if values[i] != 0 or keep_zeros:
                 all_ones &= values[i] == 1
                 columns[kept], values[kept] = columns[i], values[i]
                 kept += 1
         start, starts[t] = starts[t], offset + kept
-    return kept, any_known, all_ones
+    return kept, n_known, all_ones

@@ -15,6 +15,10 @@ from .stack import RowParts, Stack, ones
 
 _BATCH = 512  # The most tokens whose names are held at once: few enough for the CPU's cache.
 _ENOUGH_TOKENS = 20  # Fewer may all be new by chance.
+# Shares of a batch's features. New text can leave most unknown, but hardly ever all, and its names
+# come from the templates that training's did.
+_NEXT_TO_NONE, _FEW, _MANY_FOREIGN = 1 / 50, 1 / 2, 1 / 3
+_NO_NAMES = pack_names([])
 
 
 class Encoder:
@@ -57,7 +61,8 @@ class Encoding:
         else:
             self._encoder = encoder
             self._columns_of, self._lengths = encoder._index.find, dict(encoder.vectors)
-        self._stack, self._any_known = Stack(), False
+        self._stack, self._n_given, self._n_known = Stack(), 0, 0
+        self._sample = _NO_NAMES  # The largest batch.
         self._vectors: dict[str, tuple[list[int], bytearray]] = {}  # Each key's rows and numbers.
 
     def add(self, tokens: list[object]) -> None:
@@ -71,14 +76,11 @@ class Encoding:
         """End the stream, and return its matrix."""
         blocks = list(map(self._block, list(self._vectors))) if self._vectors else ()
         n_tokens, n_features = self._stack.n_rows, self._encoder.n_features
-        if (
-            n_tokens >= _ENOUGH_TOKENS
-            and n_features
-            and not (self._any_known or self._encoder.pruned)
-        ):
+        if n_tokens >= _ENOUGH_TOKENS and n_features and self._is_foreign():
             warnings.warn(
-                f"None of these {n_tokens} tokens has a feature that training saw, so their "
-                "labels are guesses. Make their features as you made the training set's.",
+                f"Of the {self._n_given} features of these {n_tokens} tokens, training saw only "
+                f"{self._n_known}, so their labels are guesses. Make their features as you made "
+                "the training set's.",
                 stacklevel=2,
             )
         return SparseRows(*self._stack.whole(), (n_tokens, n_features), blocks)
@@ -91,6 +93,16 @@ class Encoding:
         if has_vectors:  # Other features have lost their zeros already.
             X.eliminate_zeros()
         return X, self._encoder
+
+    def _is_foreign(self) -> bool:
+        """Tell whether the features seem to be made in another way than the training set's."""
+        share = self._n_known / max(self._n_given, 1)
+        if self._encoder.pruned or share >= _FEW:
+            return False
+        familiar = self._encoder._index.templates
+        templates = self._sample.templates()
+        foreign = [template for template in templates if template not in familiar]
+        return share < _NEXT_TO_NONE or len(foreign) > _MANY_FOREIGN * len(templates)
 
     def _frequent(
         self, X: sparse.csr_array, weights: np.ndarray
@@ -126,11 +138,14 @@ class Encoding:
         columns = self._columns_of(names)
         # A listed 0 adds nothing to a score, but it counts towards min_freq.
         keep_zeros = self._min_freq > 1
-        n, any_known, all_ones = drop_unused(
+        n, n_known, all_ones = drop_unused(
             columns, values, starts, self._stack.n_entries, keep_zeros
         )
         self._stack.add(RowParts(values[:n], columns[:n], starts), all_ones)
-        self._any_known |= any_known
+        self._n_given += len(columns)
+        self._n_known += n_known
+        if len(names.bounds) > len(self._sample.bounds):
+            self._sample = names
 
     def _block(self, key: str) -> DenseBlock:
         """Hand over the vectors under a key, less the entries that have no column."""
@@ -141,7 +156,8 @@ class Encoding:
             raise not_finite(self._place(rows[i]), f"{key}:{entry}")
         columns = self._columns_of(_packed_vector_names(key, values.shape[1]))
         known = columns >= 0
-        self._any_known |= bool(known.any())
+        self._n_given += values.size
+        self._n_known += len(rows) * len(columns[known])
         return DenseBlock(
             np.array(rows), columns[known], values if known.all() else values[:, known]
         )

@@ -4,6 +4,7 @@ The names lie end to end as UTF-8 bytes, each followed by a NUL. A dict would ta
 memory, wait on its pointers, and need a string object for every "key:value".
 """
 
+import re
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,12 +15,18 @@ from .._core.numerics.jit import step
 from .._core.numerics.simd import prefetch
 from .cpython import jit_with_gil, same_bytes
 
+_TEMPLATE = re.compile(rb"(?:([^\0=:]*)[=:])?[^\0]*\0")
+
 
 class Names(NamedTuple):
     """Name i is ``text[bounds[i]:bounds[i + 1]]``."""
 
     text: np.ndarray
     bounds: np.ndarray
+
+    def templates(self) -> list[bytes]:
+        """Return what comes before each name's first "=" or ":", or nothing if it has neither."""
+        return _TEMPLATE.findall(self.text[: self.bounds[-1]].tobytes())
 
 
 def pack_names(names: list[str]) -> Names:
@@ -49,6 +56,11 @@ class NameIndex:
         # Each name is copied onto itself, and takes a slot.
         _number(text, bounds, text, bounds, slots, 0, True, np.empty(self.size, np.int32))
         return slots
+
+    @cached_property
+    def templates(self) -> set[bytes]:
+        """The templates of the names, to which no more may be added."""
+        return set(Names(self._stored.text, self._stored.bounds[: self.size + 1]).templates())
 
     def find(self, names: Names) -> np.ndarray:
         """Return each name's number, or -1 if it has none."""

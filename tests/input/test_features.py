@@ -14,7 +14,9 @@ from scipy import sparse
 
 from hybridlib import HybridTagger
 from hybridlib._estimators.products import sparse_product
+from hybridlib._input import entries
 from hybridlib._input.features import Encoder, Encoding
+from hybridlib.conll import chunk_features, token_features
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 place = "token {}".format
@@ -201,10 +203,46 @@ def test_having_no_usable_feature_gets_a_warning():
     encoder = Encoder(["known"], {})
     encode(encoder, [["new"]] * 19)
     encode(encoder, [["new"]] * 19 + [["known"]])
-    with pytest.warns(UserWarning, match="None of these 20 tokens"):
+    with pytest.warns(UserWarning, match="these 20 tokens, training saw only 0"):
         encode(encoder, [["new"]] * 20)
+    with pytest.warns(UserWarning, match="these 100 tokens, training saw only 1"):
+        encode(encoder, [["new"]] * 99 + [["known"]])
     with pytest.warns(UserWarning, match="min_freq=2 leaves no feature"):
         learn([["a"], ["b"]], 2)
+
+
+def sentence(seed):
+    """Return 200 words, most of which no other seed gives, with their parts of speech."""
+    rng = np.random.default_rng(seed)
+    words = ["".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 6)) for _ in range(200)]
+    words[::4] = ["the"] * 50
+    return list(zip(words, rng.choice(["DT", "NN", "VB"], 200).tolist()))
+
+
+DESCRIPTIONS = {
+    "token": lambda pairs: token_features([word for word, _ in pairs]),
+    "chunk": chunk_features,
+    "dict": lambda pairs: [{"bias": 1, "w": word, "end": word[-3:]} for word, _ in pairs],
+    "other dict": lambda pairs: [{"bias": 1, "word": word, "tag": tag} for word, tag in pairs],
+    "bare": lambda pairs: [[word] for word, _ in pairs],
+}
+
+
+@pytest.mark.parametrize("trained", DESCRIPTIONS)
+@pytest.mark.parametrize("served", DESCRIPTIONS)
+def test_other_templates_get_a_warning_and_new_words_do_not(trained, served, recwarn):
+    encoder = learn_features(DESCRIPTIONS[trained](sentence(0)), np.ones(200), 1)[1]
+    encode(encoder, DESCRIPTIONS[served](sentence(1)))
+    assert ["training saw only" in str(w.message) for w in recwarn] == [True] * (trained != served)
+
+
+def test_without_the_gil_compiled_code_reads_no_object(monkeypatch):
+    tokens = [{"w": "a", "x": 2.0}, ["w:a", "b"]]
+    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: False, raising=False)
+    monkeypatch.delattr(entries, "_read")
+    X, vocabulary = learn(tokens)
+    assert list(vocabulary) == ["w:a", "x", "b"]
+    assert_array_equal(X.toarray(), [[1, 2, 0], [1, 0, 1]])
 
 
 def test_vectors_have_the_columns_and_values_of_their_entries_written_out():
