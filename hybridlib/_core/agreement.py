@@ -18,10 +18,9 @@ from .structures import decoding
 
 _TOLERANCE = 1e-6  # how far a bound may be above the least, for each node
 _MAX_STEPS = 1000
-_ROUGH_TOLERANCE, _ROUGH_STEPS = 1e-4, 100  # the same, for labels that a search will improve
-# The range of a clique's scores when labels are proposed. At half of this they are worse, and at
-# twice this no better but slower.
-_SPREAD = 4.0
+_ROUGH_TOLERANCE, _ROUGH_STEPS = 1e-3, 15  # the same, for labels that a search will improve
+# The range of a clique's scores when labels are proposed. Less blurs them, and more takes longer.
+_SPREAD = 8.0
 _MEMORY = 4  # of L-BFGS, in steps; more saves next to none
 
 
