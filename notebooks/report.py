@@ -85,7 +85,7 @@ class Report:
     def figure(self, name: str, headline: str = "") -> None:
         """Show the current figure and write it to NAME.png.
 
-        A `headline` is a caption, with which the figure also opens results/README.md.
+        A `headline` is a caption, with which the figure is also shown in results/README.md.
         """
         if not plt.get_fignums():
             raise ValueError(f"There is no open figure to save as {name!r}.")
@@ -110,7 +110,7 @@ class Report:
         `source` is one of `SOURCES`, and `printed` is what that source says. `verdict` is one of
         `VERDICTS`, so any qualification belongs in `measured`. If `timed`, the measurement holds
         timings, and a quick run shows neither it nor the verdict drawn from it. A `headline` is
-        also listed at the top of the page.
+        shown on that page, where the other claims are folded away.
         """
         if source not in SOURCES:
             raise ValueError(f"source must be one of {SOURCES}, not {source!r}.")

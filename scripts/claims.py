@@ -16,13 +16,15 @@ _INTRODUCTION = """\
 Two sources are put to the test: the hybrid-loss paper of Shi, Reid and Caetano, and Memisevic's
 slides "CRFs in the dual". `make reproduce` and `make benchmark` write this page from the notebooks'
 own runs, so don't edit it.
-
-We worked from machine-read copies of both sources. Where a verdict turns on one symbol, as
-Lemma 4's does, the slip may be the copy's.
 """
 _KEY = """\
 A claim *holds in part* if it needs a condition or a repair, or is true in some settings only. It is
-*undecided* if the difference is within the noise. *Measured* marks a figure that tests no claim.
+*undecided* if the difference is within the noise, or changes with a *held-out tie*: a choice of α
+and λ that held-out data cannot tell from the best. *Measured* marks a figure that tests no claim.
+Brackets hold 95% intervals.
+
+We worked from machine-read copies of both sources. Where a verdict turns on one symbol, as
+Lemma 4's does, the slip may be the copy's.
 """
 _RUNS = """\
 Each folder holds the executed notebook, its tables (CSV) and figures (PNG), and `run.json`, which
@@ -36,10 +38,11 @@ def write_readme(root: Path) -> None:
     """Gather the claims and headlines of every notebook that has a folder in results/."""
     folders = [root / "results" / notebook.stem for notebook in experiments(root)]
     claims = [claim for folder in folders for claim in _read_claims(folder)]
-    parts = [_INTRODUCTION, _tally(claims), _KEY, "## In brief\n", _headlines(claims)]
-    parts += [_figure(file) for folder in folders for file in sorted(folder.glob("*.caption"))]
+    parts = [_INTRODUCTION]
     for source, title in SECTIONS.items():
-        parts += [f"## {title}\n", _verdicts([c for c in claims if c["source"] == source])]
+        parts += [f"## {title}\n", _section([c for c in claims if c["source"] == source])]
+    parts += [_figure(file) for folder in folders for file in sorted(folder.glob("*.caption"))]
+    parts += ["## Verdicts\n", _tally(claims), _KEY]
     parts += ["## Runs\n", _RUNS, "".join(map(_run, folders))]
     (root / "results").mkdir(exist_ok=True)
     (root / "results" / "README.md").write_text("\n".join(parts), encoding="utf-8")
@@ -63,13 +66,21 @@ def _tally(claims: list[Claim]) -> str:
     return _table(["Claims", *map(str.capitalize, VERDICTS)], rows)
 
 
-def _headlines(claims: list[Claim]) -> str:
-    lines = []
-    for claim in claims:
-        if claim.get("headline") == "True":
-            verdict = "" if claim["verdict"] == "measured" else f": {claim['verdict']}"
-            lines.append("- **{claim}{}.** {measured} ({notebook})\n".format(verdict, **claim))
-    return "".join(lines)
+def _section(claims: list[Claim]) -> str:
+    """List one source's headlines, and fold a table of its other claims away."""
+    headlines = [claim for claim in claims if claim.get("headline") == "True"]
+    rest = [claim for claim in claims if claim not in headlines]
+    text = "".join(map(_headline, headlines))
+    if rest:
+        summary = f"<summary>Other claims ({len(rest)})</summary>"
+        text += f"\n<details>\n{summary}\n\n{_verdicts(rest)}\n</details>\n"
+    return text
+
+
+def _headline(claim: Claim) -> str:
+    verdict = "" if claim["verdict"] == "measured" else f": {claim['verdict']}"
+    printed = f"*Printed:* {claim['printed']}. *Measured:* " if claim["printed"] else ""
+    return "- **{claim}{}.** {}{measured} ({notebook})\n".format(verdict, printed, **claim)
 
 
 def _figure(caption: Path) -> str:

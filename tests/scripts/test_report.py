@@ -58,7 +58,7 @@ def page(root):
     return (root / "results" / "README.md").read_text(encoding="utf-8")
 
 
-def test_the_page_opens_with_a_tally_and_the_headlines(toy, tmp_path, monkeypatch):
+def test_the_page_opens_with_the_sources_headlines_and_folds_the_rest(toy, tmp_path, monkeypatch):
     toy.claim("ours", "Speed", "", "3 s", "measured", headline=True)
     toy.claim("paper", "Theorem 1", "always", "never", "fails", headline=True)
     toy.claim("paper", "Theorem 2", "often", "seldom", "fails")
@@ -66,13 +66,14 @@ def test_the_page_opens_with_a_tally_and_the_headlines(toy, tmp_path, monkeypatc
     for name, headline in [("shown", "A line."), ("other", "")]:
         module.plt.plot([0, 1])
         toy.figure(name, headline)
-    opening, brief, paper, slides, ours, _ = page(tmp_path).split("\n## ")
-    assert "| [The paper](#the-paper) | 0 | 0 | 2 | 0 | 0 |" in opening
-    assert "**Speed.** 3 s" in brief and "**Theorem 1: fails.** never" in brief
-    assert "![A line.](01_toy/shown.png)" in brief
-    assert "Theorem 2" not in brief + slides + ours and "other" not in brief
-    assert "| **fails** | Theorem 2 | often | seldom |" in paper
-    assert "| **measured** | Speed | 3 s |" in ours
+    _, paper, slides, ours, tally, _ = page(tmp_path).split("\n## ")
+    shown, folded = paper.split("<details>")
+    assert "**Theorem 1: fails.** *Printed:* always. *Measured:* never" in shown
+    assert "| **fails** | Theorem 2 | often | seldom |" in folded
+    assert "Theorem 2" not in shown + slides + ours and "Theorem 1" not in folded
+    assert "**Speed.** 3 s" in ours and "<details>" not in slides + ours
+    assert "![A line.](01_toy/shown.png)" in ours and "other.png" not in ours
+    assert "| [The paper](#the-paper) | 0 | 0 | 2 | 0 | 0 |" in tally
 
 
 def test_claims_stay_text_in_the_table(toy, tmp_path):
