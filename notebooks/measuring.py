@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from copy import copy, deepcopy
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import median, median_high
 from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 from typing import Any, NamedTuple
@@ -22,7 +22,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch
 from sklearn_crfsuite import CRF
 
-from hybridlib import HybridTagger, load
+from hybridlib import HybridTagger, crfsuite, load
+from hybridlib.metrics import span_f1
 from workloads import part
 
 Workload = Callable[[Bunch], Bunch]
@@ -40,8 +41,8 @@ _PEER_TAG = "import pycrfsuite; t = pycrfsuite.Tagger(); t.open('theirs'); t.tag
 
 
 class Timing(NamedTuple):
-    seconds: float  # The median over the calls.
-    result: Any
+    seconds: float  # Of the median call.
+    result: Any  # Of that same call.
     first: tuple[float, float]  # When the first call began and ended.
     compiled: bool
 
@@ -78,14 +79,17 @@ def in_turn(calls: list[Callable[[], Any]], rounds: int) -> list[Timing]:
 
 def _repeat(call: Callable[[], Any], patience: float) -> Timing:
     spans: list[tuple[float, float]] = []
+    results = []
     # Some fits are cut short on purpose, and the tables say whether the others converged.
     quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
     with quiet, install_recorder("numba:compile") as compilations:
         while not spans or (monotonic() < spans[0][0] + patience and len(spans) < _MOST_CALLS):
-            start, result = monotonic(), call()
+            start = monotonic()
+            results.append(call())
             spans.append((start, monotonic()))
-    seconds = median(stop - start for start, stop in spans)
-    return Timing(seconds, result, spans[0], bool(compilations.buffer))
+    seconds = [stop - start for start, stop in spans]
+    middle = seconds.index(median_high(seconds))
+    return Timing(seconds[middle], results[middle], spans[0], bool(compilations.buffer))
 
 
 def measure(
@@ -149,6 +153,37 @@ def progress(model: Any) -> dict[str, Any]:
         return {"passes": len(log), "objective": log[-1]["loss"]}
     converged = bool(model.duality_gap_ <= model.tol * model.objective_)
     return {"passes": model.n_iter_, "objective": model.objective_, "converged": converged}
+
+
+def clock(run: Timing | Usage) -> np.ndarray:
+    """Return how long a fit would have taken had it stopped after each pass, by its own log."""
+    if isinstance(run.result, CRF):
+        elapsed = np.cumsum([entry["time"] for entry in run.result.training_log_.iterations])
+    else:
+        elapsed = run.result.history_[:, 2]
+    return np.asarray(run.seconds - (elapsed[-1] - elapsed))
+
+
+def quality(model: Any, data: Bunch) -> dict[str, float]:
+    """Return a fitted tagger's test F1, and the objective of CRFsuite's default at its weights.
+
+    The loss that `l2sgd` logs is a running sum over changing weights, so it will not serve.
+    """
+    f1 = 100 * span_f1(data.y_test, tag(model, data))
+    if not isinstance(model, CRF):
+        return {"objective": model.objective_, "test_f1": f1}
+    same = crfsuite.load(model.modelfile.name)
+    penalty = same.lam / 2 * (np.sum(same.coef_**2) + np.sum(same.transitions_**2))
+    loss = -same.log_probability(data.X_train, data.y_train).sum()
+    return {"objective": penalty + loss, "test_f1": f1}
+
+
+def stopped(model: Any, passes: int, data: Bunch, workload: Workload) -> dict[str, float]:
+    """Return the `quality` of a fit that is stopped after so many passes."""
+    model, work = deepcopy(model), workload(data)
+    setattr(model, "max_iterations" if isinstance(model, CRF) else "max_iter", passes)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return quality(fit(model, work), work)
 
 
 def stored(model: Any, sentence: Any) -> dict[str, float]:

@@ -6,6 +6,7 @@ A workload takes a data set as `hybridlib.datasets` loads it, and returns `X_tra
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from hybridlib.graphs import Graph, grid, tree
 Sentence = Sequence[tuple[str, str]]
 
 _BLOB_PIXELS = 3  # The standard deviation of the blur that makes an image's blobs.
+_HIDDEN = 0.4
 _NOISE = 0.75  # Leaves a quarter of the pixels nearer the wrong colour.
 
 
@@ -55,12 +57,29 @@ def tutorial_features(sentence: Sentence) -> list[dict[str, Any]]:
     return tokens
 
 
+def partly_hidden(conll: Bunch) -> Bunch:
+    """As `strings`, with None for 40% of the training labels, picked at random."""
+    data, rng = strings(conll), np.random.default_rng(0)
+    data.y_train = [[None if rng.random() < _HIDDEN else tag for tag in y] for y in data.y_train]
+    return data
+
+
 def nine_labels(conll: Bunch) -> Bunch:
-    """The same dicts with four types of chunk. As with named entities, most tokens are then O."""
-    data, kept = dicts(conll), ("ADJP", "ADVP", "SBAR", "VP")
+    """The words alone, with four types of chunk. As with named entities, most tokens are then O."""
+    data = _described(conll, lambda sentence: token_features([word for word, _ in sentence]))
+    kept = ("ADJP", "ADVP", "SBAR", "VP")
     for name in ("y_train", "y_test"):
         data[name] = [[tag if tag.endswith(kept) else "O" for tag in tags] for tags in data[name]]
     return data
+
+
+def joined(sentences: Bunch, n: int) -> Bunch:
+    """The same tokens and features, with every n sentences as one document."""
+
+    def join(rows: Sequence[Any]) -> list[list[Any]]:
+        return [list(chain.from_iterable(rows[i : i + n])) for i in range(0, len(rows), n)]
+
+    return Bunch(**{name: join(rows) for name, rows in sentences.items()})
 
 
 def chains(treebank: Bunch) -> Bunch:
@@ -96,6 +115,11 @@ def snakes(n: int) -> Bunch:
     """Snakes on small grids, n to fit and n to tag."""
     train, test = (make_snakes(n, random_state=seed) for seed in (0, 1))
     return Bunch(X_train=train.X, y_train=train.y, X_test=test.X, y_test=test.y)
+
+
+def on_snakes(labels: Sequence[Any], truths: Sequence[Any]) -> list[np.ndarray]:
+    """Keep each grid's labels on the true snake, without the background."""
+    return [np.compress(np.greater(truth, 0), found) for found, truth in zip(labels, truths)]
 
 
 def rows_alone(grids: Bunch) -> Bunch:
