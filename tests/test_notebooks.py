@@ -44,6 +44,13 @@ def test_no_cell_opts_out_of_nbval(path):
     assert not re.search(r"nbval[-_](skip|ignore)", path.read_text(encoding="utf-8"), re.IGNORECASE)
 
 
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=name)
+def test_it_asserts_something_in_cells_that_are_short(path):
+    cells = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert re.search(r"^\s*assert ", "\n".join(cells), re.MULTILINE)
+    assert [cell for cell in cells if len(cell.splitlines()) > 20] == []
+
+
 def test_the_index_and_the_parameters_files_list_every_notebook():
     index = "\n".join(
         cell.source for cell in nbformat.read(ROOT / f"notebooks/{INDEX}.ipynb", 4).cells

@@ -8,18 +8,26 @@ from sklearn.model_selection import cross_val_score
 from exact import learn
 from hybridlib import HybridClassifier
 from protocol import (
+    Entry,
     Trial,
     advantage,
     against_ends,
     beats_both,
+    choices,
     climb,
     finalists,
     in_words,
     interval,
+    is_behind,
+    judge,
     overall,
     refit_finalists,
+    right_labels,
     search,
+    ties,
+    together,
     tuned,
+    widen,
 )
 
 
@@ -59,7 +67,8 @@ def test_the_search_gives_cross_validated_scores():
 
 def test_a_tuned_model_is_refitted_on_everything_at_the_best_lam():
     X, y = load_iris(return_X_y=True)
-    fit, held_out = tuned(HybridClassifier(alpha=1, tol=1e-8), X, y, 3, [30, 10])
+    fit, tied = tuned(HybridClassifier(alpha=1, tol=1e-8), X, y, 3, [30, 10])
+    held_out = tied.held_out[0]
     assert held_out == pytest.approx(cross_val_score(fit, X, y, cv=3).mean())
     assert held_out > cross_val_score(HybridClassifier(alpha=1, lam=30), X, y, cv=3).mean()
     assert fit.objective_ == pytest.approx(HybridClassifier(1, fit.lam).fit(X, y).objective_, 1e-3)
@@ -69,7 +78,8 @@ def two_points(alpha, lam):
     """Return the share for x = ±1 labelled by its sign, and the margin by cvxpy."""
     X, y, both = np.array([[-1.0], [1.0]]), np.arange(2), np.arange(2)
     model = HybridClassifier(fit_intercept=False, tol=1e-9)
-    trials = search(model, X, y, [(both, both)], [lam, lam / 3], [alpha]).set_index("lam")
+    trials = search(model, X, y, [(both, both)], [lam, lam / 3], [alpha])
+    trials = trials[trials.alpha == alpha].set_index("lam")
     scores = learn(np.eye(2), X[:, None] * np.eye(2), alpha, lam)
     return trials.share[lam], scores[0, 0] - scores[0, 1]
 
@@ -88,18 +98,89 @@ def test_the_share_tells_apart_two_disguises_in_which_the_hinge_is_zero():
     assert margin == pytest.approx(1, abs=1e-4) and share > 0.9
 
 
-def test_an_end_in_disguise_is_no_finalist():
-    rows = [
-        (0, 0.5, 1),
-        (0, 0.6, 1),
-        (0, 0.6 + 1e-6, 1),
-        (0.01, 0.9, 0.95),
-        (0.1, 0.7, 0.5),
-        (0.5, 0.9, 0.05),
-        (1, 0.8, 0),
-    ]
-    best = finalists(pd.DataFrame(rows, columns=["alpha", "held_out", "share"]))
-    assert best.held_out.to_dict() == {"hinge": 0.6, "hybrid": 0.7, "log loss": 0.8}
+def test_a_search_sorts_its_trials_into_kinds_and_ties():
+    X, y = load_iris(return_X_y=True)
+    trials = search(HybridClassifier(tol=1e-6), X, y, 3, [300, 10], [0, 0.003, 0.3, 1])
+    mixtures = trials[~trials.alpha.isin([0, 1])]
+    hybrids = mixtures.share.between(0.1, 0.9)
+    assert set(mixtures.kind[hybrids]) == {"hybrid"}
+    assert set(mixtures.tied[~hybrids]) == {False} and mixtures.kind[~hybrids].isna().all()
+    assert finalists(trials).held_out.to_dict() == trials.groupby("kind").held_out.max().to_dict()
+    tied = ties(trials, "log loss")
+    assert len(tied) > 1 and tied.held_out.is_monotonic_decreasing and 300 not in tied.lam.values
+
+
+def test_a_finalist_is_the_first_of_those_that_are_level():
+    rows = {"lam": [3, 1, 0.3, 0.1], "held_out": [0.5, 0.6, 0.6 + 1e-6, 0.55]}
+    trials = pd.DataFrame(rows).assign(kind="hinge", tied=[False, True, True, True])
+    assert list(ties(trials).lam) == [1, 0.3, 0.1]
+
+
+@pytest.mark.parametrize("peak", [1e-4, 0.03, 0.5])
+def test_the_best_alpha_ends_inside_the_grid(peak):
+    def at(alpha):
+        return pd.DataFrame(
+            [{"alpha": alpha, "held_out": -abs(np.log(alpha / peak)), "share": 0.5}]
+        )
+
+    scores = widen(at(0.01), at).set_index("alpha").held_out
+    assert scores.index.min() < scores.idxmax() == peak < scores.index.max()
+
+
+@pytest.mark.parametrize(("lost", "won"), [(30, 20), (30, 17), (30, 16), (5, 0), (3, 0), (0, 9)])
+def test_a_tie_agrees_with_a_paired_test(lost, won):
+    best, other = np.ones((2, 2000, 2))
+    other[:lost, 0], best[lost : lost + won, 0] = 0, 0
+    p = stats.ttest_rel(best[:, 0], other[:, 0], alternative="greater").pvalue
+    assert is_behind(other, best) == (p < 0.025)
+
+
+def test_an_entry_is_tested_at_each_lam_that_ties():
+    X, y = load_iris(return_X_y=True)
+    model, train, test = HybridClassifier(tol=1e-8), (X[::2], y[::2]), (X[1::2], y[1::2])
+    entry = Entry(lambda: (model, train, test, right_labels), [30, 1])
+    expected = [model.set_params(lam=lam).fit(*train).score(*test) for lam in entry.ties.lam]
+    assert len(set(expected)) > 1
+    assert [interval(counts)[0] / 100 for counts in entry] == pytest.approx(expected)
+
+
+def within_one(first, second):
+    return first - second, first - second - 1, first - second + 1
+
+
+@pytest.mark.parametrize(
+    ("ours", "first", "second", "verdict"),
+    [
+        ([5, 4], [0, 2], [1], "holds"),
+        ([5, 4], [0], [1, 0, 0, 3], "undecided"),
+        ([5, 5, 5, 3], [0, 2], [1], "undecided"),
+        ([0, 1], [5, 3], [0], "fails"),
+        ([0, 1], [5, 2], [0], "undecided"),
+        ([0, 1], [5, 2], [4, 3], "fails"),
+        ([0, 1], [4, 3], [5, 2], "fails"),
+        ([0], [5, -5], [-5], "undecided"),
+    ],
+)
+def test_a_verdict_must_stand_for_every_tie(ours, first, second, verdict):
+    assert judge(iter(ours), {"a": iter(first), "b": iter(second)}, within_one).verdict == verdict
+
+
+def test_ties_are_fitted_only_while_they_can_change_the_verdict():
+    fitted, settings = [], pd.DataFrame({"alpha": 1, "lam": [0, 3, 2, 1]})
+
+    def test(alpha, lam):
+        fitted.append(lam)
+        return lam
+
+    judge(choices(0, test, settings), {"a": [0]}, within_one)
+    assert fitted == []
+    measured, _ = judge(choices(0, test, settings), {"a": [3]}, within_one, digits=0)
+    assert fitted == [3]
+    assert measured.startswith("-3 [-4, -2] points on a") and measured.endswith("+0 [-1, +1] on a")
+
+
+def test_runs_are_joined_rank_by_rank():
+    assert list(together([[[1], [2], [3]], [[7], [8]]])) == [[1, 7], [2, 8], [3, 7]]
 
 
 def test_each_finalist_is_refitted_to_its_own_optimum():
