@@ -1,4 +1,4 @@
-"""Prediction on a `Relaxation`: with the scores fixed, find the δ that gives the least bound
+"""Inference on a `Relaxation`: with the scores fixed, find the δ that gives the least bound
 
     log Z ≤ 1/M Σ_m [log Z_m + ‖δ_m‖² / 2η].
 
@@ -76,16 +76,25 @@ class Agreement:
         labels[1 + relaxation.copies, relaxation.nodes] = best
         return labels
 
-    def _minimise(self, tolerance: float, max_steps: int) -> tuple[_Point, np.ndarray]:
+    def settle(self, u: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+        """Improve on a u. Return it, and how far M times each bound may be above the least."""
+        point = self._minimise(tolerance, _MAX_STEPS, u)[0]
+        return point.u, self._gaps(point)
+
+    def _gaps(self, point: _Point) -> np.ndarray:
+        return STIFFNESS / 2 * self._dot(point.gradient, point.gradient)  # by strong convexity
+
+    def _minimise(
+        self, tolerance: float, max_steps: int, u: np.ndarray | None = None
+    ) -> tuple[_Point, np.ndarray]:
         """Return the last point, and a mask of the examples that had not settled."""
         relaxation = self._relaxation
-        point = self._at(np.zeros((len(relaxation.tied), self._S.shape[1])))
+        point = self._at(np.zeros((len(relaxation.tied), self._S.shape[1])) if u is None else u)
         allowed = tolerance * np.bincount(relaxation.owners, minlength=self._n_examples)
         owners = relaxation.tie_owners, relaxation.tie_owners, relaxation.owners, slice(None)
         lengths, history = np.ones(self._n_examples), deque[_Step](maxlen=_MEMORY)
         for _ in range(max_steps):
-            gaps = STIFFNESS / 2 * self._dot(point.gradient, point.gradient)  # by strong convexity
-            unsettled = (gaps > allowed) & (point.value > -np.inf)
+            unsettled = (self._gaps(point) > allowed) & (point.value > -np.inf)
             if not unsettled.any():
                 break
             move = self._scaled(np.where(unsettled, lengths, 0), self._direction(point, history))

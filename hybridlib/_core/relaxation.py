@@ -116,31 +116,44 @@ class Relaxation:
         """Return the nodes of the batch's own cliques, numbered through all its examples."""
         return self.nodes[self.members[np.unique(self.cliques, return_index=True)[1]]]
 
+    def gathered(
+        self, S: np.ndarray, A: np.ndarray, B: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Return the batch's scores, given those of the pieces with no δ."""
+        if B is not None:
+            B = B.reshape(len(self.cliques), -1)[np.unique(self.cliques, return_index=True)[1]]
+        return self.means @ S, A, B
+
     def training_set(
         self,
         X: Matrix,
-        y: np.ndarray,
         sample_weight: np.ndarray,
         clique_X: Matrix | None,
+        y: np.ndarray,
+        allowed: np.ndarray | None,
         lam: float,
     ) -> TrainingSet:
         """Return the ordinary problem whose objective is the relaxed one of these examples.
 
         δ is the effect of private features, which follow the others. Their values make the L2
-        penalty on their weights equal to cᵢ/M Σ_m ‖δ_m‖² / 2η.
+        penalty on their weights equal to cᵢ/M Σ_m ‖δ_m‖² / 2η. With incomplete labels there are
+        none, and the solver must tie the copies.
         """
         weights = sample_weight / self.n_copies
-        private = self.ties @ sparse.diags_array(
-            np.sqrt(STIFFNESS * lam / weights[self.tie_owners])
-        )
-        return TrainingSet(
-            sparse.hstack([sparse.csr_array(X)[self.nodes], private], "csr"),
+        pieces = TrainingSet(
+            sparse.csr_array(X)[self.nodes],
             self.structure,
             y[self.nodes],
             weights[self.examples],
             None if clique_X is None else clique_X[self.cliques],
-            private.shape[1],
         )
+        if allowed is not None:
+            return pieces._replace(allowed=allowed[self.nodes])
+        private = self.ties @ sparse.diags_array(
+            np.sqrt(STIFFNESS * lam / weights[self.tie_owners])
+        )
+        X = sparse.hstack([pieces.X, private], "csr")
+        return pieces._replace(X=X, n_private=private.shape[1])
 
 
 def _ties(nodes: np.ndarray, n_copies: np.ndarray) -> sparse.csr_array:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import joblib
 import numpy as np
 
+from .footprint import require_room_to_solve
 from .labelled import make_problem
 from .losses.log.block import Block
 from .losses.log.smo import Smo
@@ -15,6 +16,7 @@ from .models.protocol import Differentiable, Model, Weights
 from .monitor import Monitor
 from .numerics.simd import Table
 from .penalty import Penalty
+from .relaxation import Relaxation
 from .solvers.ascent import ascend
 from .solvers.primal import descend
 from .solvers.protocol import Objective, Solver
@@ -31,7 +33,7 @@ def _automatic(
     objective: Objective, start: State, monitor: Monitor, seed: int
 ) -> tuple[Table, State]:
     """Run the block solver. On a smooth problem with few weights, let L-BFGS try first."""
-    model, problem, loss, penalty = objective
+    model, problem, loss, penalty, _ = objective
     table_rows = len(model.metric)
     n_weights = max(table_rows - model.data.n_private, 1) * problem.n_labels
     is_tall = len(model.data.y) >= _TOKENS_PER_WEIGHT * n_weights
@@ -96,21 +98,27 @@ def solve(
     seed: int = 0,
     verbose: bool = False,
     start: State | None = None,
+    relaxation: Relaxation | None = None,
 ) -> Fit:
     """Minimise P to a relative duality gap of ``tol``, or warn.
 
     ``start`` is an earlier fit's state, which is left unchanged. It is used if it is feasible
     here and near enough to help. Sample weights, the loss and the penalty may differ.
+    ``relaxation`` comes with incomplete labels on relaxed graphs, which only a primal solver takes.
     """
     check_support(solver, type(model), loss, penalty)
     data, problem = model.data, make_problem(model.data, cost)
     shapes = type(model).__name__, [X.shape[1] for X in data.inputs], data.structure
-    key = joblib.hash((_STATE_VERSION, shapes, problem.decomposes, problem.y))
+    labels = problem.y if data.allowed is None else data.allowed
+    key = joblib.hash((_STATE_VERSION, shapes, problem.decomposes, labels))
     scale = float(model.curvature.sum() / data.sample_weight.sum())  # the typical ‖x‖²
     lowest, highest = scale / _SIMILAR_SCALE, scale * _SIMILAR_SCALE
     if not (start and start["key"] == key and lowest <= start["scale"] <= highest):
         start = {}
-    objective = Objective(model, problem, loss, penalty)
+    objective = Objective(model, problem, loss, penalty, relaxation)
+    if relaxation and not SOLVERS[solver].needs_gradient:
+        solver = "lbfgs"
+    require_room_to_solve(objective, solver, bool(start))
     with closing(Monitor(tol, max_iter, verbose)) as monitor, np.errstate(all="ignore"):
         table, dual = SOLVERS[solver].run(objective, start, monitor, seed)
     monitor.warn_if_short()

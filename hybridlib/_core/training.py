@@ -28,6 +28,8 @@ class TrainingSet(NamedTuple):
     sample_weight: np.ndarray  # cᵢ
     clique_X: Matrix | None = None  # cliques by features, if they have any; one at least
     n_private: int = 0  # The last columns of X, which tie a relaxed graph's copies, take no L1.
+    # Nodes by labels, if some node has a choice of labels. y then holds any one of them.
+    allowed: np.ndarray | None = None
 
     @property
     def lengths(self) -> np.ndarray:
@@ -43,6 +45,13 @@ class TrainingSet(NamedTuple):
     def inputs(self) -> list[Matrix]:
         """The features of the nodes, and of the cliques if they have any."""
         return [X for X in (self.X, self.clique_X) if X is not None]
+
+    def ruled_out(self) -> np.ndarray:
+        """Return a mask of the cells of all the scores that incomplete labels do not allow."""
+        assert self.allowed is not None
+        mask = np.zeros((self.structure.starts[-1], self.structure.n_labels), bool)
+        mask[self.structure.node_rows] = ~self.allowed
+        return mask
 
     def parts(self) -> list[Items]:
         """Return the items that go with each of `inputs`."""

@@ -74,7 +74,8 @@ class HybridEstimator(Trainable, BaseEstimator):
         ----------
         X, y
             Examples that `fit` did not see, in the same form. A label that training never saw is
-            left out, as is a tagger's None or a labelling that its constraints forbid.
+            left out, as is a labelling that a tagger's constraints forbid. Its None and its sets
+            of labels are summed over.
 
         Returns
         -------

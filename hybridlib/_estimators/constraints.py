@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.training import TrainingSet
 from .._input.costs import known_pairs
 from .._input.parameters import CONSTRAINTS, check_parameters
 from .._input.sequences import Layout
@@ -43,17 +44,15 @@ def forbidden_by(constraints: Any, classes: np.ndarray) -> Forbidden | None:
     return Forbidden(none, none, pairs, [])
 
 
-def warn_if_broken(
-    name: str, forbidden: Forbidden, labels: np.ndarray, labelled: np.ndarray, layout: Layout
-) -> None:
+def warn_if_broken(name: str, forbidden: Forbidden, data: TrainingSet, layout: Layout) -> None:
     """Warn of training labels that the tagger could never predict, as IOB1 files have."""
-    y, starts = np.zeros(len(labelled), labels.dtype), np.unique(layout.starts)
-    y[labelled] = labels
+    y, starts = data.y, data.structure.starts
+    is_known = np.ones(len(y), bool) if data.allowed is None else data.allowed.sum(axis=1) == 1
     firsts, lasts = starts[:-1], starts[1:] - 1
-    broken = forbidden.pairs[np.roll(y, 1), y] & np.roll(labelled, 1)
+    broken = forbidden.pairs[np.roll(y, 1), y] & np.roll(is_known, 1)
     broken[firsts] = forbidden.first[y[firsts]]
     broken[lasts] |= forbidden.last[y[lasts]]
-    for token in np.flatnonzero(broken & labelled)[:1]:
+    for token in np.flatnonzero(broken & is_known)[:1]:
         warnings.warn(
             f"y has a tag at {layout.place(token)} that constraints={name!r} forbids there "
             f"in predictions. {_how_to_convert(name)}",

@@ -10,7 +10,6 @@ import numpy as np
 from .._core.relaxation import Relaxation, find_covers
 from .._core.structures.graph import Graphs, TooWide
 from .._core.training import TrainingSet
-from .._input.arrays import offsets
 from .._input.graphs import CLIQUES, NODES, GraphReader
 from .._input.parameters import check_parameters
 from .._input.sequences import Layout, Reader
@@ -34,8 +33,9 @@ class HybridGraphTagger(StructuredEstimator):
 
     X is a list or generator of `hybridlib.graphs.Graph`, or of plain tuples (nodes, cliques) or
     (nodes, cliques, clique_features). Every clique has the same number r of nodes, and either all
-    have features or none has. y holds a list of labels for each graph, one for each node. None
-    marks a node with no label, which training leaves out with its cliques.
+    have features or none has. y holds a list of labels for each graph, one for each node. A
+    set or None is an incomplete label, as for `HybridTagger`: the fit sums over the labellings
+    that y allows, and its gap certifies only a stationary point.
 
     Parameters
     ----------
@@ -63,8 +63,8 @@ class HybridGraphTagger(StructuredEstimator):
     classes_, coef_, dual_coef_, support_, support_vectors_, intercept_, vocabulary_
         As for `HybridTagger`, with nodes for tokens.
     n_features_in_, temperature_, objective_, duality_gap_, n_iter_, history_
-        As for `HybridTagger`. If a graph was relaxed, the gap is that of the relaxed problem, and
-        `objective_` is at least the exact objective of the fitted weights.
+        As for `HybridTagger`. If a graph was relaxed, the gap is that of the relaxed problem. With
+        complete labels, `objective_` is then at least the exact objective of the fitted weights.
 
     Examples
     --------
@@ -96,26 +96,26 @@ class HybridGraphTagger(StructuredEstimator):
         cliques = Reader(CLIQUES, None, self.min_freq)
         reader = GraphReader(nodes, cliques)
         clique_starts, members = reader.read(X, self._dropped(sample_weight))
-        features, labels, labelled, weights, attributes = self._learn_tokens(
+        features, labels, allowed, weights, attributes = self._learn_tokens(
             nodes, sample_weight, members.shape[1]
         )
-        node_starts, clique_starts, members, whole = _subgraphs(
-            np.array(nodes.kept.starts), clique_starts, members, labelled
-        )
-        clique_X, positions = None, [nodes.positions()[labelled]]
+        clique_X, positions = None, [nodes.positions()]
         if reader.scored and len(members):
-            clique_X, encoder = cliques.learnt(weights, whole)
+            clique_X, encoder = cliques.learnt(weights)
             Part(attributes, "clique_").update(_encoder=encoder, n_features_in_=clique_X.shape[1])
-            positions.append(cliques.positions()[whole])
+            positions.append(cliques.positions())
         self._check_min_freq(attributes)
 
+        node_starts = np.array(nodes.kept.starts)
         kept = np.flatnonzero(np.diff(node_starts))
         node_starts, clique_starts = (np.take(s, [*kept, -1]) for s in (node_starts, clique_starts))
         shapes = node_starts, clique_starts, members, len(attributes["classes_"])
         split = not (isinstance(self.cost, str) and self.cost == "zero_one")  # no sum over nodes
         structure = self._structure(kept.tolist(), (*shapes, clique_X is not None), split)
         if isinstance(structure, Graphs):
-            data = TrainingSet(features, structure, labels, weights[kept], clique_X)
+            data = TrainingSet(
+                features, structure, labels, weights[kept], clique_X, allowed=allowed
+            )
             return Training(data, positions, attributes, graphs=(clique_starts, members))
         if self.kernel != "linear":
             raise ValueError(
@@ -123,9 +123,17 @@ class HybridGraphTagger(StructuredEstimator):
                 f"{self.max_width}, and training on a relaxed graph needs kernel='linear'. Map the "
                 "features with sklearn.kernel_approximation.Nystroem instead, or raise max_width."
             )
-        tie = partial(structure.training_set, features, labels, weights[kept], clique_X)
-        lam = float(self.lam)
-        return RelaxedTraining(tie(lam), positions, attributes, tie=tie, lam=lam)
+        tie = partial(structure.training_set, features, weights[kept], clique_X)
+        lam, truth = float(self.lam), (labels, allowed)
+        return RelaxedTraining(
+            tie(*truth, lam),
+            positions,
+            attributes,
+            relaxation=structure,
+            tie=tie,
+            truth=truth,
+            lam=lam,
+        )
 
     def _lattice(self, X: Any) -> Lattice:
         trained_on = Part(vars(self), "clique_").trained_on()
@@ -158,14 +166,3 @@ class HybridGraphTagger(StructuredEstimator):
             return Relaxation(covers, *shapes, split)
         except TooWide as error:
             raise ValueError(f"Example {examples[error.example]}: {error}") from None
-
-
-def _subgraphs(
-    node_starts: np.ndarray, clique_starts: np.ndarray, members: np.ndarray, labelled: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the first three for the labelled nodes alone, and a mask of the cliques that stay."""
-    firsts = np.repeat(node_starts[:-1], np.diff(clique_starts))[:, None]
-    whole = labelled[firsts + members].all(axis=1)
-    renumbered = offsets(labelled)
-    members = renumbered[firsts + members] - renumbered[firsts]
-    return renumbered[node_starts], offsets(whole)[clique_starts], members[whole], whole

@@ -37,8 +37,8 @@ class Lattice:
         self.scores, self.transitions, self.cliques = scores, transitions, cliques
 
     def pin(self, known: Any, classes: np.ndarray) -> None:
-        """Rule out every label but the known one, wherever there is one."""
-        tokens, labels, place = self.layout.labelled(known, "known")
+        """Rule out every label but the known ones, wherever there are any."""
+        tokens, labels, _, place = self.layout.labelled(known, "known")
         pinned = label_indices([label if np.isscalar(label) else None for label in labels], classes)
         if (pinned < 0).any():
             i = int(pinned.argmin())
@@ -90,10 +90,11 @@ class Lattice:
             )
 
     def _keep_only(self, tokens: np.ndarray, labels: np.ndarray) -> None:
-        """Rule out all but one label at each of these tokens, or every label where it is -1."""
-        kept = np.where(labels < 0, -np.inf, self.scores[tokens, labels])
+        """Rule out all but these labels at these tokens, which may repeat. -1 is no label."""
+        cells = tokens[labels >= 0], labels[labels >= 0]
+        kept = self.scores[cells]
         self.scores[tokens] = -np.inf
-        self.scores[tokens, labels] = kept
+        self.scores[cells] = kept
 
     def _centre(self) -> None:
         """Shift the best labelling's token scores to 0.

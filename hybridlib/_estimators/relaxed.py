@@ -1,7 +1,7 @@
 """Training and decoding for a batch of graphs of which some are wider than `max_width`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,20 @@ from .training import Training
 class RelaxedTraining(Training):
     """`data` holds the graphs' narrow pieces, with private features whose values depend on lam."""
 
-    tie: Callable[[float], TrainingSet]
+    relaxation: Relaxation
+    tie: Callable[[np.ndarray, np.ndarray | None, float], TrainingSet]
+    truth: tuple[np.ndarray, np.ndarray | None]  # the batch's y and `allowed`
     lam: float
 
     def fit(self, estimator: Any) -> None:
         if estimator.lam != self.lam:
             self.lam, self._model = float(estimator.lam), None
-            self.data = self.tie(self.lam)
+            self.data = self.tie(*self.truth, self.lam)
         super().fit(estimator)
+
+    def _with_best_labels(self, S: np.ndarray, A: np.ndarray, B: np.ndarray | None) -> Training:
+        y = best_labels(self.relaxation, *self.relaxation.gathered(S, A, B))[0]
+        return replace(self, data=self.tie(y, None, self.lam), truth=(y, None), _filled_in=None)
 
     def _with_weights(self, weights: Weights) -> dict[str, Any]:
         (coef, intercept), *cliques = weights.parts

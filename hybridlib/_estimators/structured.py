@@ -11,13 +11,14 @@ from sklearn.utils import Tags
 from .._core.numerics.memory import require_memory
 from .._input.arrays import Matrix, as_weights
 from .._input.labels import (
-    IGNORE_INDEX,
+    Labelled,
     check_labels,
     checked_indices,
     label_array,
     label_indices,
-    refuse_ignore_index,
+    refuse_missing_marks,
     require_a_class,
+    require_an_outside,
     warn_if_wordlike,
 )
 from .._input.leaks import warn_if_labels_leak
@@ -33,9 +34,9 @@ from .weights import Numbered, WeightTable, weights_of
 class Tokens(NamedTuple):
     """What training takes from the tokens and their labels."""
 
-    features: Matrix  # Of the labelled tokens in examples that have a weight.
-    labels: np.ndarray  # Theirs, as positions in `classes_`.
-    labelled: np.ndarray  # A mask of them among the rows that the reader kept.
+    features: Matrix  # Of the tokens in examples that have a weight and some label.
+    labels: np.ndarray  # Theirs, as positions in `classes_`. See `TrainingSet`, also for the next.
+    allowed: np.ndarray | None
     weights: np.ndarray  # Every example's.
     attributes: dict[str, Any]
 
@@ -54,7 +55,8 @@ class StructuredEstimator(HybridEstimator):
         ----------
         X : list of sequences or graphs
         known : list of lists, optional
-            Labels to hold fixed, laid out like y, with None at the free positions.
+            Labels to hold fixed, laid out like y, with None at the free positions. A set of labels
+            allows any one of them.
 
         Returns
         -------
@@ -90,7 +92,7 @@ class StructuredEstimator(HybridEstimator):
         ----------
         X : list of sequences or graphs
         y : list of lists of labels
-            None leaves a position free, and sums over its labels.
+            None sums over all of a position's labels, and a set over those that it holds.
 
         Returns
         -------
@@ -98,7 +100,8 @@ class StructuredEstimator(HybridEstimator):
             It is -inf where the labelling is forbidden or has a label that training never saw.
         """
         lattice = self._pinned(X)
-        return lattice.log_likelihood(*self._labelled(y, lattice.layout))(self.temperature_)
+        given, labels = self._labelled(y, lattice.layout)
+        return lattice.log_likelihood(given.rows, labels)(self.temperature_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the fraction of labelled tokens that `predict` labels correctly.
@@ -107,7 +110,7 @@ class StructuredEstimator(HybridEstimator):
         ----------
         X : list of sequences or graphs
         y : list of lists of labels
-            A label that training never saw counts as wrong. None does not count.
+            A label that training never saw counts as wrong. None and sets do not count.
         sample_weight : array-like of shape (n_examples,), optional
             The weight of each example's tokens.
 
@@ -116,7 +119,8 @@ class StructuredEstimator(HybridEstimator):
         float
         """
         lattice = self._pinned(X)
-        tokens, labels = self._labelled(y, lattice.layout)
+        given, labels = self._labelled(y, lattice.layout)
+        tokens, labels = given.rows[given.is_alone], labels[given.is_alone]
         lengths = np.diff(lattice.starts)
         weights = np.repeat(as_weights(sample_weight, len(lengths), self._nouns.example), lengths)
         if not weights[tokens].any():
@@ -216,9 +220,9 @@ class StructuredEstimator(HybridEstimator):
 
     def _log_likelihood(self, X: Any, y: Any) -> LogLikelihood:
         lattice = self._pinned(X)
-        tokens, labels = self._labelled(y, lattice.layout)
+        given, labels = self._labelled(y, lattice.layout)
         require_a_class(labels)
-        return lattice.log_likelihood(tokens[labels >= 0], labels[labels >= 0])
+        return lattice.log_likelihood(given.rows[labels >= 0], labels[labels >= 0])
 
     def _checked_transitions(self, scores: np.ndarray, size: int) -> np.ndarray:
         """Return a copy of `transitions_`, for cliques of this many nodes with these scores."""
@@ -230,13 +234,12 @@ class StructuredEstimator(HybridEstimator):
             raise ValueError("transitions_ holds NaN or +inf.")
         return table
 
-    def _labelled(self, y: Any, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-        """Return the tokens that have a label, and its position in `classes_` or else -1."""
-        tokens, labels, place = layout.labelled(y)
-        indices = checked_indices(labels, self.classes_, place)
-        if IGNORE_INDEX not in self.classes_.tolist():  # A stored model may have learnt it.
-            refuse_ignore_index(labels, place)
-        return tokens, indices
+    def _labelled(self, y: Any, layout: Layout) -> tuple[Labelled, np.ndarray]:
+        """Return the labels that y names, and the position of each in `classes_`, or else -1."""
+        given = layout.labelled(y)
+        indices = checked_indices(given.labels, self.classes_, given.place)
+        refuse_missing_marks(given.labels, given.place, self.classes_.tolist())
+        return given, indices
 
     def _vocabulary(self, prefix: str) -> dict[str, int]:
         self._require_a_fit()
@@ -253,19 +256,23 @@ class StructuredEstimator(HybridEstimator):
         """Join the tokens that were read to their labels, for cliques of this many nodes."""
         (example, unit), lengths = self._nouns, np.diff(tokens.given.starts)
         weights = as_weights(sample_weight, len(lengths), example)
-        positions, labels, place = tokens.labelled()
+        rows, labels, _, place = tokens.labelled()
         check_labels(labels, place)
-        refuse_ignore_index(labels, place)
-        labelled = np.isin(tokens.positions(), positions)
-        features, encoder = tokens.learnt(weights, labelled)
+        refuse_missing_marks(labels, place)
+        has_none = not np.bincount(rows, minlength=lengths.sum()).all()
+        features, encoder = tokens.learnt(weights)
         if not features.shape[0]:
             raise ValueError(
                 f"X has no {unit}s to train on: its {example}s are empty, unlabelled or weigh 0."
             )
-        labels = list(compress(labels, np.repeat(weights > 0, lengths)[positions].tolist()))
+        is_kept = np.repeat(weights > 0, lengths)[rows]
+        rows, labels = tokens.positions().searchsorted(rows[is_kept]), [*compress(labels, is_kept)]
         classes = label_array(sorted(dict.fromkeys(labels)))
         indices = label_indices(labels, classes)
-        warn_if_labels_leak(tokens.first_tokens, labels)
+        if has_none:
+            require_an_outside(classes.tolist())
+        first = rows[: rows.searchsorted(len(tokens.first_tokens))]
+        warn_if_labels_leak([tokens.first_tokens[row] for row in first], labels[: len(first)])
         warn_if_wordlike(indices, classes)
         require_memory(
             10 * len(classes) ** size,  # Each has a weight, and two bytes of masks.
@@ -278,8 +285,18 @@ class StructuredEstimator(HybridEstimator):
             "n_features_in_": features.shape[1],
             "transitions_": np.zeros((len(classes),) * size),  # Untouched pages cost nothing.
         }
-        return Tokens(features, indices, labelled, weights, attributes)
+        return Tokens(features, *_truth(rows, indices, features.shape[0]), weights, attributes)
 
     def _check_min_freq(self, attributes: dict[str, Any]) -> None:
         if self.min_freq > 1 and not any(part.get("_encoder") for part in parts_of(attributes)):
             raise ValueError("min_freq applies to named features, but X holds numeric arrays.")
+
+
+def _truth(rows: np.ndarray, labels: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return `TrainingSet`'s y and `allowed` for n tokens, of which these rows name these labels."""
+    if np.array_equal(rows, np.arange(n)):
+        return labels, None
+    allowed = np.zeros((n, labels.max() + 1), bool)
+    allowed[rows, labels] = True
+    allowed[~allowed.any(axis=1)] = True
+    return allowed.argmax(axis=1).astype(labels.dtype), allowed

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.structures.chain import Chains
 from .._core.training import TrainingSet
-from .._input.arrays import Matrix, SparseRows, canonical, offsets
+from .._input.arrays import Matrix, SparseRows, canonical
 from .._input.labels import checked_indices
 from .._input.lists import iterate
 from .._input.parameters import COUNT, check_values, is_number
@@ -36,8 +36,12 @@ class HybridTagger(StructuredEstimator):
 
     X is a list or generator of sequences. Each is a 2-D array or sparse matrix, tokens by features,
     or a list of tokens, each a python-crfsuite feature dict or a list of feature strings. y holds a
-    list of labels, strings or numbers, for each sequence. None marks a token with no label, which
-    training leaves out with its transitions.
+    list of labels, strings or numbers, for each sequence. A set of labels means one of them, and
+    None means any.
+
+    With such incomplete labels, the log loss sums over the labellings that y allows. That is not
+    convex, so the gap certifies a stationary point, and not the global optimum. For alpha below 1
+    or solver="smo", that fit fills the labels in, and the objective is the completed problem's.
 
     Parameters
     ----------
@@ -82,8 +86,9 @@ class HybridTagger(StructuredEstimator):
     random_state : int, RandomState or None, default=0
         Seeds the order in which sequences are visited.
     n_jobs : int, optional
-        The threads that a fit may use. The default is up to 2, and -1 is every core; inside a
-        joblib job or a Dask task, both mean 1. So does the default if OMP_NUM_THREADS is 1.
+        The threads that a kernel fit may use; a linear fit ignores it. The default is up to 2,
+        and -1 is every core; inside a joblib job or a Dask task, both mean 1. So does the default
+        if OMP_NUM_THREADS is 1.
     verbose : bool, default=False
         Whether to show a progress bar with the gap.
 
@@ -110,7 +115,8 @@ class HybridTagger(StructuredEstimator):
     objective_ : float
         The value that the objective reached.
     duality_gap_ : float
-        An upper bound on how far `objective_` is above the optimum.
+        An upper bound on how far `objective_` is above the optimum. If the fit summed over
+        incomplete labels, it measures only how far the weights are from a stationary point.
     n_iter_ : int
         The number of passes made.
     history_ : ndarray of shape (n_iter_, 3)
@@ -213,21 +219,18 @@ class HybridTagger(StructuredEstimator):
         tokens, dropped = Reader(self._nouns, None, self.min_freq, y), self._dropped(sample_weight)
         for i, sequence in enumerate(iterate(X, "X", "a list of sequences")):
             tokens.add(sequence, i in dropped)
-        features, labels, labelled, weights, attributes = self._learn_tokens(
+        features, labels, allowed, weights, attributes = self._learn_tokens(
             tokens, sample_weight, 2
         )
         self._check_min_freq(attributes)
 
-        # Each labelled stretch is an example, with the weight of its sequence.
-        cuts = np.concatenate([tokens.kept.starts, np.flatnonzero(~labelled)])
-        starts = np.unique(offsets(labelled)[cuts])
-        weights = np.repeat(weights, np.diff(tokens.kept.starts))[labelled][starts[:-1]]
-        classes = attributes["classes_"]
+        classes, kept = attributes["classes_"], np.diff(tokens.kept.starts) > 0
+        chains = Chains(np.unique(tokens.kept.starts), len(classes))
+        data = TrainingSet(features, chains, labels, weights[kept], allowed=allowed)
         forbidden = forbidden_by(self.constraints, classes)
         if forbidden and isinstance(self.constraints, str):
-            warn_if_broken(self.constraints, forbidden, labels, labelled, tokens.kept)
-        data = TrainingSet(features, Chains(starts, len(classes)), labels, weights)
-        return Training(data, [tokens.positions()[labelled]], attributes)
+            warn_if_broken(self.constraints, forbidden, data, tokens.kept)
+        return Training(data, [tokens.positions()], attributes)
 
     def _read(self, X: Any) -> tuple[Matrix | SparseRows, np.ndarray]:
         """Check input to predict on. Return a row per token, and where each sequence starts."""

@@ -1,5 +1,6 @@
 """A fit in two steps, for `fit` and for the modules that fit many times or in their own way."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,14 +8,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._core.footprint import require_room_to_prepare
 from .._core.losses.hybrid import hybrid_loss
+from .._core.losses.log.incomplete import IncompleteLoss
 from .._core.models.kernel import KernelModel
 from .._core.models.kernel_functions import Kernel, make_kernel
 from .._core.models.linear import LinearModel
-from .._core.models.protocol import Model, Weights
+from .._core.models.protocol import Model, Weights, scores_of, shared_of
 from .._core.models.seen import SeenModel
 from .._core.penalty import Penalty
-from .._core.solve import solve
+from .._core.relaxation import Relaxation
+from .._core.solve import Fit, solve
+from .._core.structures.decoding import best, unpadded
 from .._core.training import TrainingSet
 from .._input.arrays import Matrix, canonical, weighted_variance
 from .._input.costs import cost_table
@@ -48,7 +53,9 @@ class Training:
     graphs: tuple[np.ndarray, np.ndarray] | None = None  # Each example's first clique; the cliques.
     kernels: list[Kernel] = field(default_factory=list)  # With gamma resolved.
     cost: str | np.ndarray = "hamming"
+    relaxation: Relaxation | None = None  # whose pieces `data` holds
     _model: Model | None = None
+    _filled_in: "tuple[float, Training] | None" = None  # with the lam that chose its labels
 
     def with_features_of(self, fitted: Trainable, X: Matrix) -> "Training":
         """Take over a fitted tagger's vocabulary, if it has one. X is the input as it reads it."""
@@ -59,20 +66,9 @@ class Training:
 
     def fit(self, estimator: Trainable) -> None:
         """Fit the estimator that this was prepared for, whose alpha and lam may have changed."""
-        self._model = self._model or self._score_model(estimator)
-        self.data = self._model.data  # A linear model's has no X, which frees its memory.
-        solution = solve(
-            self._model,
-            hybrid_loss(float(estimator.alpha)),
-            Penalty(float(estimator.lam), float(estimator.l1)),
-            cost=self.cost,
-            solver=estimator.solver,
-            tol=float(estimator.tol),
-            max_iter=int(estimator.max_iter),
-            seed=int(check_random_state(estimator.random_state).randint(2**31 - 1)),
-            verbose=bool(estimator.verbose),
-            start=estimator._state if estimator.warm_start else None,
-        )
+        if self.data.allowed is not None and not self._can_sum(estimator):
+            return self._completed(estimator).fit(estimator)
+        solution = self._solve(estimator)
         fitted = self._with_weights(solution.weights) | {
             "objective_": solution.objective,
             "duality_gap_": solution.duality_gap,
@@ -85,11 +81,61 @@ class Training:
         settings = {k: v for k, v in vars(estimator).items() if k[-1] != "_" and k not in PRIVATE}
         estimator.__dict__ = settings | fitted
 
+    def _solve(self, estimator: Trainable) -> Fit:
+        self._model = self._model or self._score_model(estimator)
+        is_complete = self.data.allowed is None
+        if is_complete:
+            self.data = self._model.data  # A linear model's has no X, which frees its memory.
+        return solve(
+            self._model,
+            hybrid_loss(float(estimator.alpha)) if is_complete else IncompleteLoss(),
+            Penalty(float(estimator.lam), float(estimator.l1)),
+            cost=self.cost,
+            solver=estimator.solver,
+            tol=float(estimator.tol),
+            max_iter=int(estimator.max_iter),
+            seed=int(check_random_state(estimator.random_state).randint(2**31 - 1)),
+            verbose=bool(estimator.verbose),
+            start=estimator._state if estimator.warm_start else None,
+            relaxation=None if is_complete else self.relaxation,
+        )
+
+    def _can_sum(self, estimator: Trainable) -> bool:
+        """Tell whether these settings can sum over incomplete labels."""
+        needs_lbfgs = self.relaxation is not None  # which takes no L1
+        return (
+            estimator.alpha == 1
+            and estimator.solver != "smo"
+            and not (needs_lbfgs and estimator.l1)
+        )
+
+    def _completed(self, estimator: Trainable) -> "Training":
+        """Fill in the best allowed labels of the nearest model that can sum over them."""
+        if not (self._filled_in and self._filled_in[0] == estimator.lam):
+            nearest = copy.copy(estimator)
+            nearest.alpha, nearest.solver, nearest.warm_start = 1.0, "auto", False
+            if self.relaxation:
+                nearest.l1 = 0.0
+            weights, model = self._solve(nearest).weights, self._model
+            assert model is not None and self.data.allowed is not None
+            self._model, table = None, model.to_table(weights)
+            S, A, B = unpadded(
+                model.data.structure, scores_of(model, table), shared_of(model, table)
+            )
+            S = np.where(self.data.allowed, S, -np.inf)
+            self._filled_in = estimator.lam, self._with_best_labels(S, A, B)
+        return self._filled_in[1]
+
+    def _with_best_labels(self, S: np.ndarray, A: np.ndarray, B: np.ndarray | None) -> "Training":
+        y = best(self.data.structure, S, A, B)[0]
+        return replace(self, data=self.data._replace(y=y, allowed=None), _filled_in=None)
+
     def _score_model(self, estimator: Trainable) -> Model:
         fit_intercept, threads = bool(estimator.fit_intercept), count_threads(estimator.n_jobs)
         if self.kernels:
             cache_size = float(estimator.cache_size)
             return KernelModel(self.data, self.kernels, fit_intercept, cache_size, threads=threads)
+        require_room_to_prepare(self.data)
         kind = SeenModel if estimator.pairs == "seen" else LinearModel
         # Rotating the features would change the L1 norm of the weights.
         return kind(self.data, fit_intercept, rotate=not estimator.l1)

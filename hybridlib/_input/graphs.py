@@ -60,10 +60,8 @@ class GraphReader:
                 f"Example {i} has {_describe(*found)}, but {self._source} "
                 f"{_describe(self.size, self.scored)}.{_hint(members)}"
             )
-        blank: set[int] = set()
-        if unlabelled := list(self.nodes.unlabelled):
-            blank = set(np.flatnonzero(np.isin(members, unlabelled).any(axis=1)).tolist())
-        n_rows = self.cliques.add([] if features is None else features, drop, blank)
+        drop = self.nodes.kept.starts[-1] == self.nodes.kept.starts[-2]  # It may have no label.
+        n_rows = self.cliques.add([] if features is None else features, drop)
         if features is not None and n_rows != len(members):
             raise ValueError(
                 f"Example {i} has {len(members)} cliques, but {n_rows} rows of clique_features."

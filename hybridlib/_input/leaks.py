@@ -10,7 +10,6 @@ _ENOUGH_TOKENS = 50  # To rule out chance.
 
 def warn_if_labels_leak(tokens: list[object], labels: list[object]) -> None:
     """Warn if each of the first tokens, which have been checked, has its label as a feature."""
-    labels = labels[: len(tokens)]
     is_telling = len(tokens) >= _ENOUGH_TOKENS and len(set(labels)) > 1
     if is_telling and all(map(_label_feature, tokens, labels)):
         warnings.warn(

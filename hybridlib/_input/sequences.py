@@ -1,16 +1,16 @@
 """The tagger's nested input and output: from lists of sequences to one row per token, and back."""
 
 import reprlib
-from collections.abc import Collection, Iterator, Mapping, Set
-from itertools import chain, compress, islice, pairwise
-from types import NoneType
+from collections.abc import Iterator, Mapping, Set
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .arrays import Matrix, Place, SparseRows, as_rows, check_finite, segment_of, stacked
+from .arrays import Matrix, SparseRows, as_rows, check_finite, segment_of, stacked
 from .features import Encoder, Encoding
+from .labels import Labelled, named_labels
 from .lazy import copied, settled
 from .lists import as_list, iterate
 from .spelling import HOW_TO_MAKE_FEATURES, is_flat_list
@@ -55,19 +55,16 @@ class Layout(NamedTuple):
             labels += [None] * length if row is None else row
         return labels
 
-    def labelled(self, y: Any, name: str = "y") -> tuple[np.ndarray, list[Any], Place]:
-        """Return the rows whose label is not None, those labels, and where each of them is."""
-        labels = self.align(y, name)
-        present = [label is not None for label in labels]
-        rows = np.flatnonzero(present)
-        return rows, list(compress(labels, present)), lambda i: self.place(rows[i])
+    def labelled(self, y: Any, name: str = "y") -> Labelled:
+        """Return the labels that y names, and their rows."""
+        return named_labels(self.align(y, name), self.place, name)
 
 
 class Reader:
     """Takes sequences as they arrive: all matrices of one width, or all lists of named tokens.
 
     `trained_on` is a fitted model's encoder or its number of columns, and None in training.
-    Training reads y in step with X, so that a token with no label adds no name to the vocabulary.
+    Training reads y in step with X, so that an unlabelled sequence adds nothing to the vocabulary.
     """
 
     def __init__(
@@ -76,7 +73,6 @@ class Reader:
         self.given = Layout([0], nouns)
         self.kept = Layout([0], nouns)  # In which a dropped sequence is empty.
         self.first_tokens: list[Any] = []
-        self.unlabelled: Collection[int] = ()  # The tokens of the latest sequence with no label.
         self._y: list[list[Any] | None] = []
         self._unread_y = iter(()) if trained_on is not None else _label_lists(y, "y")
         encoder = trained_on if isinstance(trained_on, Encoder) else None
@@ -85,8 +81,11 @@ class Reader:
         self._width: Any = None if encoder else trained_on  # None stands for named features.
         self._source = "" if trained_on is None else "the tagger was trained on"
 
-    def add(self, sequence: Any, drop: bool = False, blank: Collection[int] = ()) -> int:
-        """Read one sequence, and return its length. Its `blank` rows count as unlabelled."""
+    def add(self, sequence: Any, drop: bool = False) -> int:
+        """Read one sequence, and return its length. Training drops one that has no label."""
+        for labels in islice(self._unread_y, 1):
+            self._y.append(labels)
+            drop |= all(label is None for label in labels or ())
         i, nouns = len(self.given.starts) - 1, self.given.nouns
         item = _read_sequence(sequence, i, nouns)
         length, width = (len(item), None) if isinstance(item, list) else item.shape
@@ -99,26 +98,16 @@ class Reader:
                 f"X has {_describe(width)} in {nouns.example} {i}, but {self._source} "
                 f"{_describe(self._width)} for each {nouns.row}."
             )
-        self.unlabelled = blank
-        for labels in islice(self._unread_y, 1):
-            self._y.append(labels)
-            labels = [None] * length if labels is None else labels
-            some = NoneType in map(type, labels)
-            self.unlabelled = {t for t, label in enumerate(labels) if label is None} if some else ()
         if length and not drop:
             if isinstance(item, list):
-                self._add_named(item, self.unlabelled)
+                self._add_named(item)
             else:
                 self._tables.append(item.copy())  # A generator may refill it.
         return length
 
-    def _add_named(self, tokens: list[Any], blank: Collection[int]) -> None:
-        if self._y and (room := _FIRST_TOKENS - len(self.first_tokens)):
-            labelled = [token for t, token in enumerate(tokens) if t not in blank]
-            self.first_tokens += map(copied, labelled[:room])
-        if len(blank):  # An empty token of the same form keeps the encoder on its fast path.
-            empty: Any = {} if isinstance(tokens[0], dict) else []
-            tokens = [empty if t in blank else token for t, token in enumerate(tokens)]
+    def _add_named(self, tokens: list[Any]) -> None:
+        if self._y:
+            self.first_tokens += map(copied, tokens[: _FIRST_TOKENS - len(self.first_tokens)])
         self._encoding.add(tokens)
 
     def rows(self) -> Matrix | SparseRows:
@@ -130,15 +119,13 @@ class Reader:
         check_finite(X, self.kept.place)
         return X
 
-    def learnt(self, weights: np.ndarray, used: np.ndarray) -> tuple[Matrix, Encoder | None]:
-        """Return the `used` rows of sequences with these weights, and their encoder if named."""
+    def learnt(self, weights: np.ndarray) -> tuple[Matrix, Encoder | None]:
+        """Return the kept rows of sequences with these weights, and their encoder if named."""
         if self._width is None:
-            X, encoder = self._encoding.learnt(np.repeat(weights, np.diff(self.kept.starts)))
-        else:
-            X, encoder = self.rows(), None
-        return (X if used.all() else X[used]), encoder
+            return self._encoding.learnt(np.repeat(weights, np.diff(self.kept.starts)))
+        return self.rows(), None
 
-    def labelled(self) -> tuple[np.ndarray, list[Any], Place]:
+    def labelled(self) -> Labelled:
         """End the stream of labels, and return `Layout.labelled` for all that was given."""
         return self.given.labelled([*self._y, *self._unread_y])
 

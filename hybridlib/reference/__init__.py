@@ -52,8 +52,7 @@ class Solution:
 
     Notes
     -----
-    Examples that are empty or have zero weight are left out. So are unlabelled tokens, and each
-    labelled stretch of a sequence is an example.
+    Examples that are empty or have zero weight are left out, as are those with no label at all.
     """
 
     objective: float
@@ -96,6 +95,7 @@ def solve(
     Raises
     ------
     ValueError
+        If a label is None or a set, which makes the problem non-convex.
         If the examples have more than 20,000 labellings in all, if X has more than ten million
         entries, or if rows x rank x labels exceeds 500,000 for the nodes or for the cliques. The
         rank is the number of rows or, for a linear model, the number of features if that is
@@ -108,6 +108,11 @@ def solve(
         estimator = clone(estimator).set_params(max_width=None)  # to get the graphs as they are
     training = prepare(estimator, X, y, sample_weight)
     data, classes = training.data, training.attributes["classes_"].tolist()
+    if data.allowed is not None:
+        raise ValueError(
+            "y has incomplete labels, None or a set. Their objective is not convex, so cvxpy "
+            "cannot solve it. Give every token one label."
+        )
     truths = np.split(data.y, np.cumsum(data.lengths)[:-1])
     nodes = [np.arange(len(truth))[:, None] for truth in truths]
     if training.graphs:

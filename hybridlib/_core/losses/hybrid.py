@@ -7,7 +7,7 @@ import numpy as np
 
 from ..labelled import Problem
 from ..models.protocol import Model
-from ..structures.protocol import Scores, Structure
+from ..structures.protocol import Scores
 from ..structures.shared import Shared
 from ..visit import Visit, Workspace
 from .cycles import Cycles
@@ -26,49 +26,32 @@ def hybrid_loss(alpha: float) -> Loss:
 
 
 class Sum(NamedTuple):
-    """Two losses, each with dual variables of its own. See ``Loss``."""
+    """A smooth loss and a hinge, each with dual variables of its own. See ``Loss``, ``Sparse``.
+
+    The smooth one comes first, as its step must be a visit's first move.
+    """
 
     first: Loss
-    second: Loss
+    second: Hinge
 
     @property
     def smoothness(self) -> float:
         return self.first.smoothness + self.second.smoothness
 
-    @property
-    def inferences(self) -> int:
-        return self.first.inferences + self.second.inferences
-
-    @property
-    def repeats(self) -> int:
-        return min(self.first.repeats, self.second.repeats)
-
-    @property
-    def n_tables(self) -> int:
-        return 0
-
-    def n_values(self, structure: Structure) -> float:
-        return sum(loss.n_values(structure) for loss in self)
-
     def start(self, model: Model, problem: Problem, method: type[Method], saved: State) -> "Sum":
-        if self.second.smoothness:
-            raise ValueError("A smooth loss must come first, as its step is a visit's first move.")
-        return Sum(*(loss.start(model, problem, method, saved) for loss in self))
+        arguments = model, problem, method, saved
+        return Sum(self.first.start(*arguments), self.second.start(*arguments))
 
     def saved(self) -> State:
         return {**self.first.saved(), **self.second.saved()}
 
     def reserve(self, n_nodes: int) -> "Sum":
-        return Sum(*(loss.reserve(n_nodes) for loss in self))
-
-    def stretch(self, losses: np.ndarray, sample_weight: np.ndarray, penalty: float) -> float:
-        return 1.0
+        return Sum(self.first, self.second.reserve(n_nodes))
 
     def balance(
         self, problem: Problem, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]
     ) -> None:
-        for loss in self:
-            loss.balance(problem, work, order, solver)
+        self.second.balance(problem, work, order, solver)
 
 
 @measure.register(Sum)

@@ -10,7 +10,7 @@ variables. The weights of that dual point are w = 1/λ Σᵢ cᵢ · weight · [
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -33,10 +33,6 @@ class Method(Protocol):
         """Return its own arrays, for a μ that sits on the truth."""
 
     @property
-    def inferences(self) -> int:
-        """The most times that a visit runs inference."""
-
-    @property
     def variables(self) -> tuple[np.ndarray, ...]:
         """What a warm start must restore besides the marginals."""
 
@@ -48,37 +44,24 @@ class Loss(Protocol):
     def smoothness(self) -> float:
         """The share of the loss that is smooth. At 1 it must register `differentiate`."""
 
-    @property
-    def inferences(self) -> int:
-        """About how many times a visit runs inference, once started."""
-
-    @property
-    def repeats(self) -> int:
-        """How many times it pays to sweep a batch that was dear to set up."""
-
-    @property
-    def n_tables(self) -> int:
-        """How many more tables of weights a fit needs for its `stretch`."""
-
-    def n_values(self, structure: Structure) -> float:
-        """Return how many numbers its dual variables take at the start."""
-
     def start(self, model: Model, problem: Problem, method: type[Method], saved: State) -> Self:
         """Return the loss with dual variables: the saved ones, or else on the truth."""
 
     def saved(self) -> State:
         """Return the dual variables."""
 
+
+@runtime_checkable
+class Sparse(Protocol):
+    """A loss whose μ is a short list of masses. Dual ascent does two things more for it."""
+
     def reserve(self, n_nodes: int) -> Self:
         """Return the loss with room for whatever visits to this many nodes may add."""
-
-    def stretch(self, losses: np.ndarray, sample_weight: np.ndarray, penalty: float) -> float:
-        """Return a factor that should lower P, for weights with these losses and penalty, or 1."""
 
     def balance(
         self, problem: Problem, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]
     ) -> None:
-        """Hand the solver the cycles of the examples, in this order, if the loss has any."""
+        """Hand the solver the cycles of the examples, in this order."""
 
 
 @generic

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from ..numerics.jit import jit
-from ..numerics.memory import require_memory
 from ..numerics.rows import Rows, collapsed, entry, make_rows
 from ..numerics.simd import Table
 from ..numerics.tables import scaled_dot, sum_of_lengths
@@ -19,8 +18,6 @@ from .local import fill_local
 from .protocol import ALIKE, ROUNDING, Batch, Local, Model, shared_of, zero_table
 from .rotation import Basis
 
-_BYTES_PER_FEATURE = 100.0  # while the model is prepared
-_BYTES_PER_VALUE = 36.0  # of X, in all its forms here
 # Sums over examples, for each feature: cᵢ times Σₜ [x ≠ 0], Σₜ |x|, Σₜ x² and (Σₜ |x|)².
 _OCCURRENCES, _MAGNITUDES, _SQUARES, _ALIKE_SQUARES = range(4)
 
@@ -48,7 +45,6 @@ class FeatureModel(Model):
         self._sizes = np.diff(self._read.starts[structure.starts])
         self.effort = self._sizes + structure.effort
         self.local_rows = int((heights + np.minimum(self._sizes // 2, self._width)).max())
-        self.n_bytes = _BYTES_PER_VALUE * len(self._read.columns)
         self._measure([items.times for items in parts])
 
         size = len(self._read.columns) + heights.sum()
@@ -132,12 +128,6 @@ class FeatureModel(Model):
         )
 
 
-def require_features(data: TrainingSet) -> None:
-    """Refuse more features than memory can hold, before any work on them."""
-    d = sum(X.shape[1] for X in data.inputs)
-    require_memory(_BYTES_PER_FEATURE * d, f"The weights of {d} features", "Use fewer features.")
-
-
 def _interleave(bases: list[Basis], parts: list[Items]) -> Rows:
     """Return the features of each row of scores. Each row of a clique has columns of its own."""
     if len(parts) == 1:
@@ -145,9 +135,6 @@ def _interleave(bases: list[Basis], parts: list[Items]) -> Rows:
     blocks = []
     for basis, items in zip(bases, parts):
         (starts, columns, values), (n_items, height) = basis.rows, items.rows.shape
-        require_memory(
-            _BYTES_PER_VALUE * len(columns) * height, "The cliques' features", "Use fewer."
-        )
         values = np.resize(values, len(columns))
         X = sparse.csr_array((values, columns, starts), shape=(n_items, basis.width))
         blocks.append(sparse.kron(X, sparse.eye_array(height), "csr"))

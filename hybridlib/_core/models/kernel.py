@@ -25,7 +25,6 @@ from .protocol import ALIKE, ROUNDING, Batch, Local, Model, Weights, zero_table
 
 _VALUES_PER_THREAD = 3e5  # Starting a thread for less would not pay.
 _GROUP_SIZE = 256  # rows of scores that are swept together
-_CACHE_OVERHEAD = 1.25  # for the blocks that are being computed
 _TRACE = 1e-14  # of the largest coefficient
 _CLEARLY_NEGATIVE = 0.01  # of a squared norm's terms: more than single precision explains
 _TILE = 256  # rows of scores that stay in the first-level cache
@@ -60,7 +59,8 @@ class KernelModel(Model):
             raise ValueError("A kernel model cannot tie the copies of a relaxed graph.")
         n, self._heights, c = data.heights.sum(), data.heights, data.sample_weight
         self.data, self._constant, self._parts = data, float(fit_intercept), data.parts()
-        self.local_rows, self.n_bytes = int(self._heights.max()), 0.0
+        self.local_rows = int(self._heights.max())
+        self.caches: list[RowCache] = []
         self._scores, self._coef, self._shared = slice(n), slice(n, 2 * n), slice(2 * n, None)
         own_row = make_rows(np.arange(n + 1), np.arange(n), np.ones(1))
         self.coupling: RowCoupling = RowCoupling(own_row, own_row, UNIT_STEPS, NO_CUTS)
@@ -80,7 +80,7 @@ class KernelModel(Model):
             self._item[rows.T], self._norms[rows.T] = np.arange(len(rows)), np.sqrt(squares)
             self._total_norm += c[examples] @ np.sqrt(squares)
             curvature += (c[examples] * squares) @ (1 + ALIKE * counts[examples])
-            self.n_bytes += _CACHE_OVERHEAD * cache.rows.nbytes
+            self.caches.append(cache)
         # One metric serves the whole table, so the total is spread evenly over its rows.
         self.metric = np.ones(2 * n + data.structure.shared_rows)
         self.curvature = self.metric * curvature / len(self.metric)

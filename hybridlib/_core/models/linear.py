@@ -6,7 +6,7 @@ from ..numerics.simd import Table, padded, padded_copy
 from ..penalty import NO_CUTS
 from ..training import TrainingSet
 from .coupling import UNIT_STEPS, RowCoupling
-from .features import FeatureModel, require_features
+from .features import FeatureModel
 from .protocol import Weights
 from .rotation import Basis
 
@@ -19,7 +19,6 @@ class LinearModel(FeatureModel):
     """See ``Model`` and ``Differentiable``."""
 
     def __init__(self, data: TrainingSet, fit_intercept: bool, rotate: bool) -> None:
-        require_features(data)
         bases, K = [], data.structure.n_labels
         for items, n_private in zip(data.parts(), (data.n_private, 0)):
             d = items.X.shape[1]
@@ -29,8 +28,6 @@ class LinearModel(FeatureModel):
         super().__init__(data, bases)
         self.columns = padded(K)
         self.coupling = RowCoupling(self._read, self._read, UNIT_STEPS, NO_CUTS)
-        n_rows = sum(X.shape[1] * height for X, height in zip(data.inputs, self._heights))
-        self.n_bytes += 8.0 * K * n_rows  # the fitted weights
 
     def _by_feature(self, by_row: np.ndarray) -> np.ndarray:
         return by_row[: self._width]

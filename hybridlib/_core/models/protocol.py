@@ -10,7 +10,7 @@ from ..numerics.simd import Table, padded, padded_zeros
 from ..penalty import Space
 from ..structures.shared import Shared
 from ..training import Matrix, TrainingSet
-from .coupling import Coupling
+from .coupling import Coupling, read_all
 
 # One step moves all of an example's tokens. If they were unrelated D's curvature would be Σ ‖xₜ‖²,
 # and if they were all alike, (Σ ‖xₜ‖)². Our estimate is the first plus this share of the second.
@@ -69,7 +69,6 @@ class Model(Space, Protocol):
     curvature: np.ndarray  # for each row, its part of Σ cᵢ ‖x‖² over the tokens; see ALIKE
     effort: np.ndarray  # for each example, the rows that a visit works through
     local_rows: int  # the most that an example needs
-    n_bytes: float  # what it holds itself, once it is in use
 
     def to_table(self, weights: Weights) -> Table:
         """Return a model's table."""
@@ -110,6 +109,13 @@ class Differentiable(Protocol):
 def zero_table(model: Model) -> Table:
     """Return the table of w = 0."""
     return padded_zeros(len(model.metric), model.columns)
+
+
+def scores_of(model: Model, table: Table) -> Table:
+    """Return all the rows of scores that a table of weights gives."""
+    scores = padded_zeros(model.data.structure.starts[-1], model.data.structure.n_labels)
+    read_all(model.coupling, table, scores)
+    return scores
 
 
 def shared_of(model: Model, table: Table) -> Shared:

@@ -12,21 +12,19 @@ from ..penalty import NO_CUTS
 from ..structures.chain import Chains
 from ..training import Matrix, TrainingSet
 from .coupling import UNIT_STEPS, PairCoupling
-from .features import FeatureModel, require_features
+from .features import FeatureModel
 from .protocol import Weights, shared_of, zero_table
 from .rotation import Basis
 
 _CELLS_PER_WEIGHT = 12  # of a whole row, that can be read in the time of one weight of a run
-_BYTES_PER_CELL = 40.0  # of the arrays that say where the weights are
 
 
 class SeenModel(FeatureModel):
     """See ``Model``. The examples must be chains."""
 
     def __init__(self, data: TrainingSet, fit_intercept: bool, rotate: bool) -> None:
-        require_features(data)
         K, data = data.structure.n_labels, _with_seen_transitions(data)
-        pairs = _seen_pairs(data.X, data.y, K)
+        pairs = _seen_pairs(data.X, _named_labels(data))
         sizes = np.diff(pairs.indptr)
         is_rare = sizes < min(max(padded(K) // _CELLS_PER_WEIGHT, 2), K)
         may_rotate = rotate & (sizes == K)  # Only features with the same labels can be mixed.
@@ -76,7 +74,6 @@ class SeenModel(FeatureModel):
         sizes[:n_common] = K
         rare_entries = np.flatnonzero(read.columns >= n_common)
         middles = read.starts[1:] - np.diff(rare_entries.searchsorted(read.starts))
-        self.n_bytes += _BYTES_PER_CELL * n_cells
         return PairCoupling(
             read=read,
             middles=middles.astype(np.uintp),
@@ -119,22 +116,33 @@ def _pack(sizes: np.ndarray, metric: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return starts, (2 ** (levels / 2)).repeat(heights)
 
 
+def _named_labels(data: TrainingSet) -> sparse.csr_array:
+    """Mark each token's label, or those of its set. One that allows every label names none."""
+    n, K = len(data.y), data.structure.n_labels
+    if data.allowed is not None:
+        return sparse.csr_array(data.allowed & ~data.allowed.all(axis=1, keepdims=True))
+    starts = np.arange(n + 1, dtype=np.int32)
+    return sparse.csr_array((np.ones(n, bool), data.y.astype(np.int32), starts), (n, K))
+
+
 def _with_seen_transitions(data: TrainingSet) -> TrainingSet:
-    """Return the same chains, in which only the transitions that occur have a weight."""
-    K, y, starts = data.structure.n_labels, data.y, data.structure.starts
+    """Return the same chains, in which only the transitions that occur have a weight.
+
+    Beside a token that allows every label, a label occurs with them all.
+    """
+    K, starts, named = data.structure.n_labels, data.structure.starts, _named_labels(data)
     if not data.structure.shared_rows:
         return data
-    later, seen = np.delete(np.arange(len(y)), starts[:-1]), np.zeros((K, K), bool)
-    seen[y[later - 1], y[later]] = True
+    later = np.delete(np.arange(len(data.y)), starts[:-1])
+    before, after, is_open = named[later - 1], named[later], np.diff(named.indptr) == 0
+    seen = (before.T @ after).toarray()
+    seen[before[is_open[later]].indices] = True
+    seen[:, after[is_open[later - 1]].indices] = True
     return data._replace(structure=Chains(starts, K, seen))
 
 
-def _seen_pairs(X: Matrix, y: np.ndarray, n_labels: int) -> sparse.csr_array:
+def _seen_pairs(X: Matrix, labels: sparse.csr_array) -> sparse.csr_array:
     """Mark each feature and label for which some token has a value other than 0."""
     occurs = sparse.csr_array(X)
     occurs = sparse.csr_array((occurs.data != 0, occurs.indices, occurs.indptr), X.shape)
-    tokens = np.arange(len(y), dtype=np.int32)
-    labels = sparse.csr_array(
-        (np.ones(len(y), bool), (y.astype(np.int32), tokens)), (n_labels, len(y))
-    )
-    return (labels @ occurs).T.tocsr()  # Transposing sorts each feature's labels.
+    return (labels.T.tocsr() @ occurs).T.tocsr()  # Transposing sorts each feature's labels.

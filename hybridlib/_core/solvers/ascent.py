@@ -4,7 +4,8 @@ import numpy as np
 
 from ..certificate import Gauge
 from ..labelled import Problem
-from ..losses.protocol import Loss, Method, State, improve
+from ..losses.log.block import Block
+from ..losses.protocol import Loss, Method, Sparse, State, improve
 from ..models.protocol import Batch, Weights, zero_table
 from ..monitor import Monitor
 from ..numerics.jit import jit
@@ -16,16 +17,19 @@ from .iterate import Iterate
 from .protocol import Objective
 from .proximal import Damping, ProximalIterate
 from .schedule import Schedule, sample_by_gap
+from .stretch import stretch
+
+# Sweeps of a batch that is dear to set up. The hinge alone needs more passes, so it gains more.
+_REPEATS, _HINGE_REPEATS = 2, 4
+_SMO_EFFORT = 32  # One of its visits may run inference this many times.
 
 
 def ascend(
     method: type[Method], objective: Objective, start: State, monitor: Monitor, seed: int
 ) -> tuple[Table, State]:
     """Sweep until the monitor says to stop. Return the weights' table, and the dual variables."""
-    model, problem, loss, penalty = objective
+    model, problem, loss, penalty, _ = objective
     damping = Damping(model, loss.smoothness, penalty.lam)
-    tables = (ProximalIterate if damping.needed else Iterate).count_tables(penalty)
-    objective.require_memory(tables, duals=2 if start else 1)
     loss, work = loss.start(model, problem, method, start), make_workspace(model)
     gauge, schedule = Gauge(model, problem, work), Schedule(model, monitor)
     residual = gauge.residual(loss) if start else zero_table(model)
@@ -38,22 +42,26 @@ def ascend(
         iterate = Iterate(model, penalty, residual)
 
     rng, gaps = np.random.default_rng(seed), np.zeros(len(problem.lengths))
-    balancer = Balancer(iterate, problem)
+    balancer, repeats = Balancer(iterate, problem), _REPEATS if loss.smoothness else _HINGE_REPEATS
+    effort = model.effort * (1 if method is Block else _SMO_EFFORT)
     while True:
-        for batch in model.batches(sample_by_gap(gaps, rng), iterate.table, loss.repeats):
-            for run in short_calls(
-                loss.inferences * model.effort[batch.examples], problem.n_labels
-            ):
-                loss = loss.reserve(problem.lengths[batch.examples[run]].sum())
+        for batch in model.batches(sample_by_gap(gaps, rng), iterate.table, repeats):
+            for run in short_calls(effort[batch.examples], problem.n_labels):
+                if isinstance(loss, Sparse):
+                    loss = loss.reserve(problem.lengths[batch.examples[run]].sum())
                 _sweep(loss, problem, batch, run.start, run.stop, work, gaps)
         if model.holds_weights:
             # In the order of the data, where neighbours are alike, it would need twice the passes.
-            loss.balance(problem, work, rng.permutation(len(gaps)), balancer.balance)
+            order = rng.permutation(len(gaps))
+            if isinstance(loss, Sparse):
+                loss.balance(problem, work, order, balancer.balance)
         if schedule.is_due(iterate, gaps.sum()):
             losses, gaps = gauge.measure(loss, iterate.update_weights())
             primal = iterate.account(losses.sum(), gaps.sum())
-            if (factor := loss.stretch(losses, problem.sample_weight, primal - losses.sum())) > 1:
-                iterate.offer(factor * iterate.weights, gauge, loss)
+            if not loss.smoothness:
+                factor = stretch(losses, problem.sample_weight, primal - losses.sum())
+                if factor > 1:
+                    iterate.offer(factor * iterate.weights, gauge, loss)
             schedule.note(gaps.sum())
             if iterate.may_drift and monitor.would_stop(iterate.bounds):
                 iterate.audit(gauge, loss)

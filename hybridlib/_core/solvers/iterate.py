@@ -16,7 +16,6 @@ class Iterate:
     """
 
     may_drift = False  # whether rounding may have parted the table from the dual variables
-    _TABLES = 3  # at the peak: its own, and balancing's index or the fitted model
 
     def __init__(self, model: Model, penalty: Penalty, residual: Table) -> None:
         """Begin from the table of Σ residual·φ, and take it over."""
@@ -25,11 +24,6 @@ class Iterate:
         self.best = self.weights  # the weights that ``bounds`` speaks of
         self.bounds = Bounds(np.inf, 0.0, 0.0)
         self._restart(residual)
-
-    @classmethod
-    def count_tables(cls, penalty: Penalty) -> int:
-        """Return the most tables that it holds at once."""
-        return cls._TABLES if penalty.is_smooth else cls._TABLES + 1
 
     def _restart(self, residual: Table) -> None:
         np.divide(residual, self.penalty.lam, out=self.table)

@@ -8,20 +8,23 @@ from scipy.optimize import OptimizeResult, minimize
 
 from ..certificate import Bounds, assemble_bounds
 from ..labelled import Problem, truth_of
+from ..losses.log import LogLoss
 from ..losses.protocol import Loss, State, differentiate
-from ..models.coupling import read_all
-from ..models.protocol import Differentiable, Weights, shared_of, zero_table
+from ..models.protocol import Differentiable, Weights, scores_of, shared_of, zero_table
 from ..monitor import Monitor
 from ..numerics.jit import jit
-from ..numerics.simd import Table, padded_zeros
+from ..numerics.simd import Table
 from ..numerics.tables import add, assign
 from ..numerics.threads import short_calls
 from ..structures.protocol import count
 from ..structures.shared import Shared
 from ..visit import Workspace, make_workspace
 from .protocol import Objective
+from .ties import Ties
 
-_TABLES = 44  # L-BFGS remembers ten steps and ten gradients, and SciPy copies them.
+_TIGHTER = (
+    1e-6  # δ is found to this share of tol for each node, or line searches fail in its noise.
+)
 
 
 def descend(
@@ -33,8 +36,8 @@ def descend(
     seed: int,
 ) -> tuple[Table, State]:
     """Minimise P until the monitor says to stop. Return the weights' table, and no dual point."""
-    objective.require_memory(_TABLES, duals=0)
-    model, primal = objective.model, _Primal(objective)
+    model = objective.model
+    primal = _Primal(objective) if objective.is_convex else _Incomplete(objective, monitor.tol)
     table = model.to_table(Weights(*start["weights"])) if start else zero_table(model)
 
     def report(intermediate_result: OptimizeResult) -> None:
@@ -67,26 +70,60 @@ class _Primal:
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return P and its gradient."""
-        model, problem, loss, penalty = self._objective
+        model, problem, _, penalty, _ = self._objective
         w = self.space.from_variables(x.reshape(-1, problem.n_labels), penalty.lam)
         A = shared_of(model, w)
-        own, shared = padded_zeros(len(problem.y), problem.n_labels), np.zeros_like(A)
-        read_all(model.coupling, w, own)
+        own, shared = scores_of(model, w), np.zeros_like(A)
+        losses, gaps = self._residuals(own, A, shared)
+        residual = model.expand(own, shared)
+        gradient = self.space.gradient(penalty.gradient(w) - residual, penalty.lam)
+        self._x, self.table = x.copy(), w
+        self._bounds = assemble_bounds(model, penalty, w, losses, gaps, residual / penalty.lam)
+        return self._bounds.primal, gradient.ravel()
+
+    def _residuals(self, own: Table, A: Shared, shared: Shared) -> tuple[float, float]:
+        """Replace the scores by the residuals, and add A's. Return the total loss and gap."""
+        _, problem, loss, *_ = self._objective
         losses = sum(
             _differentiate(loss, problem, A, run.start, run.stop, self._work, own, shared)
             for run in self._runs
         )
-        residual = model.expand(own, shared)
-        gradient = self.space.gradient(penalty.gradient(w) - residual, penalty.lam)
-        self._x, self.table = x.copy(), w
-        self._bounds = assemble_bounds(model, penalty, w, losses, 0.0, residual / penalty.lam)
-        return self._bounds.primal, gradient.ravel()
+        return losses, 0.0
 
     def bounds(self, x: np.ndarray) -> Bounds:
         """Return the bounds at x."""
         if not np.array_equal(x, self._x):
             self.evaluate(x)
         return self._bounds
+
+
+class _Incomplete(_Primal):
+    """The log loss less that of the allowed labellings alone: see ``losses.log.incomplete``.
+
+    On a relaxed graph each is a bound with a δ of its own, which every evaluation solves for.
+    """
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        super().__init__(objective._replace(loss=LogLoss()))
+        self._ruled_out = np.nonzero(objective.model.data.ruled_out())
+        if relaxation := objective.relaxation:
+            weights = objective.problem.sample_weight
+            self._ties = [Ties(relaxation, weights, tol * _TIGHTER) for _ in range(2)]
+
+    def _residuals(self, own: Table, A: Shared, shared: Shared) -> tuple[float, float]:
+        restricted, counts = own.copy(), np.zeros_like(shared)
+        restricted[self._ruled_out] = -np.inf
+        penalties = gaps = 0.0
+        if self._objective.relaxation:
+            for ties, scores, sign in zip(self._ties, (own, restricted), (1, -1)):
+                penalty, gap = ties.tilt(scores, A)
+                penalties, gaps = penalties + sign * penalty, gaps + gap
+        losses = (
+            super()._residuals(own, A, shared)[0] - super()._residuals(restricted, A, counts)[0]
+        )
+        own -= restricted
+        shared -= counts
+        return losses + penalties, gaps
 
 
 @jit

@@ -96,8 +96,6 @@ class _Reading(NamedTuple):
 class ProximalIterate(Iterate):
     """The weights of the proximal problem, and the best bounds on the true one so far."""
 
-    _TABLES = 10  # Four more are kept, and an audit makes three for a time.
-
     def __init__(
         self,
         model: Model,
@@ -154,6 +152,10 @@ class ProximalIterate(Iterate):
         offset = self._offset(w)
         stride = model.inner(offset, offset, self._pull) / 2
         self._reading = _Reading(latest.primal, gaps, latest.primal - gaps - latest.dual, stride)
+        if (
+            model.data.allowed is not None
+        ):  # P is not convex, so a gap holds only where it was found.
+            self.bounds, self.best[:] = latest, w
         dual = np.maximum(self.bounds.dual, latest.dual)  # Unlike max, it keeps a NaN.
         if latest.primal < self.bounds.primal:
             self.bounds, self.best[:] = latest, w

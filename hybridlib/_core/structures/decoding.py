@@ -25,6 +25,14 @@ def _padded(
     return structure.starts, table, padded_copy(A, aligned)
 
 
+def unpadded(
+    structure: Structure, table: Table, A: Table
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Return S, A and B, from all the rows of scores and a padded A. B has K columns."""
+    K, rows = structure.n_labels, table[structure.clique_rows]
+    return table[structure.node_rows, :K], A[:, :K], rows[:, :K] if len(rows) else None
+
+
 def _by_row(structure: Structure, y: np.ndarray | int) -> np.ndarray:
     labels = np.zeros(structure.starts[-1], np.int32)
     labels[structure.node_rows] = y

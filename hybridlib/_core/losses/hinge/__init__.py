@@ -8,7 +8,7 @@ import numpy as np
 from ...labelled import Problem, truth_of
 from ...models.protocol import Model
 from ...numerics.jit import ZERO, jit
-from ...structures.protocol import Inference, Scores, Structure, count, score
+from ...structures.protocol import Inference, Scores, count, score
 from ...structures.regions import UP, Pair, make_pair
 from ...structures.shared import Shared
 from ...visit import Visit, Workspace
@@ -20,14 +20,11 @@ from .pool import N_SPARE, Example, Pool, count_expected, expected_value, list_c
 from .smo import shift_pairs, worst_rival
 
 _MOST_ROUNDS = 16  # of a visit to a single node, which gets one for each label
-_VALUES_PER_ENTRY = 4
-_STRETCHES = 1 + np.geomspace(1e-8, 1, 40)
-_LEAST_SAVING = 0.1  # of the loss, for a stretch to be worth measuring
 _SAVED_AS = {Masses: "q", Labellings: "labellings"}
 
 
 class Hinge(NamedTuple):
-    """See ``Loss``."""
+    """See ``Loss`` and ``Sparse``."""
 
     weight: float = 1.0
     q: Pool = None  # type: ignore[assignment]  # `start` sets this and the next.
@@ -36,21 +33,6 @@ class Hinge(NamedTuple):
     @property
     def smoothness(self) -> float:
         return 0.0
-
-    @property
-    def inferences(self) -> int:
-        return 1  # Most visits end with their first round.
-
-    @property
-    def repeats(self) -> int:
-        return 4  # It needs more passes than the log loss, so it gains more.
-
-    @property
-    def n_tables(self) -> int:
-        return 6  # Two stretched copies are live at once, and the hinge alone has many cycles.
-
-    def n_values(self, structure: Structure) -> float:
-        return float(_VALUES_PER_ENTRY * structure.starts[-1])
 
     def start(self, model: Model, problem: Problem, method: type[Method], saved: State) -> Self:
         structure, kind = model.data.structure, Masses if problem.decomposes else Labellings
@@ -69,14 +51,6 @@ class Hinge(NamedTuple):
     def reserve(self, n_nodes: int) -> Self:
         """Each round adds at most one entry for each node."""
         return self._replace(q=self.q.reserve(self.rounds * n_nodes))
-
-    def stretch(self, losses: np.ndarray, sample_weight: np.ndarray, penalty: float) -> float:
-        """On separable data the gap is mostly margins that fall just short of 1."""
-        c = self.weight * sample_weight[losses > 0]
-        margins = 1 - losses[losses > 0] / c
-        forecast = _STRETCHES**2 * penalty + np.maximum(1 - np.outer(_STRETCHES, margins), 0) @ c
-        is_worthwhile = penalty + losses.sum() - forecast.min() > _LEAST_SAVING * losses.sum()
-        return _STRETCHES[forecast.argmin()] if is_worthwhile else 1.0
 
     def balance(
         self, problem: Problem, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]

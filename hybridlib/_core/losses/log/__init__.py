@@ -1,18 +1,13 @@
 """The log loss, log Z - f(yᵢ). Its R is the entropy, and its dual is the slides'."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Self
-
-import numpy as np
 
 from ...labelled import Problem, truth_of
 from ...models.protocol import Model
-from ...numerics.simd import padded
 from ...numerics.tables import add
-from ...structures.protocol import Scores, Structure, count, log_partition, marginalise, score
+from ...structures.protocol import Scores, count, log_partition, marginalise, score
 from ...structures.shared import Shared, add_counts
 from ...visit import Visit, Workspace
-from ..cycles import Cycles
 from ..protocol import Method, State, add_residual, differentiate, improve, measure
 from .marginals import Marginals, free_energy, improve_p, own_of, true_marginals
 
@@ -28,23 +23,6 @@ class LogLoss(NamedTuple):
     def smoothness(self) -> float:
         return self.weight
 
-    @property
-    def inferences(self) -> int:
-        return self.method.inferences
-
-    @property
-    def repeats(self) -> int:
-        return 2
-
-    @property
-    def n_tables(self) -> int:
-        return 0
-
-    def n_values(self, structure: Structure) -> float:
-        K = structure.n_labels
-        counts = np.prod(structure.free.counts_shape(structure.shared_rows, K), dtype=float)
-        return float(padded(K) * structure.starts[-1] + len(structure.lengths) * counts)
-
     def start(self, model: Model, problem: Problem, method: type[Method], saved: State) -> Self:
         structure = model.data.structure
         loss = self._replace(method=method.on_truth(structure, problem))
@@ -58,17 +36,6 @@ class LogLoss(NamedTuple):
 
     def saved(self) -> State:
         return {"p": (*self.p, *self.method.variables)}
-
-    def reserve(self, n_nodes: int) -> Self:
-        return self
-
-    def stretch(self, losses: np.ndarray, sample_weight: np.ndarray, penalty: float) -> float:
-        return 1.0
-
-    def balance(
-        self, problem: Problem, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]
-    ) -> None:
-        """p uses every labelling, so it has no short list of cycles."""
 
 
 @measure.register(LogLoss)

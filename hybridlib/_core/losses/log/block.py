@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...labelled import Problem
+from ...numerics.jit import step
 from ...numerics.rows import prefetch_all
 from ...numerics.simd import padded_zeros
 from ...numerics.tables import add, dot
-from ...structures.protocol import Structure, marginalise
+from ...structures.protocol import Scores, Structure, marginalise
 from ...structures.shared import Counts, dot_counts
 from ...visit import Visit, probe_all, shift_all
 from .marginals import Marginals, improve_p, own_of
@@ -30,40 +31,60 @@ class Block(NamedTuple):
         return cls(padded_zeros(*shape), structure.most_times)
 
     @property
-    def inferences(self) -> int:
-        return 1
-
-    @property
     def variables(self) -> tuple[np.ndarray, ...]:
         return ()
 
 
-@improve_p.register(Block)
-def _mix_with_model(method: Block, p: Marginals, weight: float, visit: Visit) -> float:
-    """Mix p with the model's distribution, by a share that raises a lower bound on D.
+class Direction(NamedTuple):
+    """The model's distribution less an example's p."""
 
-    With g the example's gap, d the change in its expected features and r = weight·‖d‖²/λ, the bound
-    is highest at g/r. A little less, min(1, g / (r + g/2)), disturbs the other examples less and
-    saves passes. Mixing the entropies likewise keeps a lower bound, as H is concave.
-    """
-    problem, batch, work = visit.problem, visit.batch, visit.work
-    i, T, A = visit.example, visit.height, batch.shared
-    S, own, shared = work.initial[:T], work.spare[:T], method.shared
+    own: Scores
+    shared: Counts
+    entropy: float
+    gap: float
+
+
+@step
+def aim(method: Block, p: Marginals, visit: Visit, S: Scores, own: Scores) -> Direction:
+    """Return the way from p to the distribution that S and A give. ``own`` is scratch space."""
+    problem, i, A, shared = visit.problem, visit.example, visit.batch.shared, method.shared
     old_own, old_shared = own_of(p, problem, i), p.shared[i]
     prefetch_all(old_own)
     prefetch_all(old_shared)
-    log_z = marginalise(work.inference, i, S, A, own, shared)
+    log_z = marginalise(visit.work.inference, i, S, A, own, shared)
     entropy = log_z - dot(S, own) - dot_counts(problem.free, A, shared) - p.entropy[i]
     add(own, -1.0, old_own)
     add(shared, -1.0, old_shared)
     gap = dot(S, own) + dot_counts(problem.free, A, shared) + entropy
     # Near the optimum the gap drowns in rounding, but it is at least ‖p - model‖₁² / 2 (Pinsker).
-    gap = max(gap, dot(own, own) / (T * method.most_times**2))
-    rate = weight * probe_all(visit, own, shared)
-    share = 1.0 if gap >= 2 * rate else gap / (rate + gap / 2)
+    gap = max(gap, dot(own, own) / (len(S) * method.most_times**2))
+    return Direction(own, shared, entropy, gap)
 
-    add(old_own, share, own)
-    add(old_shared, share, shared)
-    p.entropy[i] += share * entropy
+
+@step
+def share_for(gap: float, rate: float) -> float:
+    """Return how far to go in a direction d, where the rate is weight·‖d‖²/λ.
+
+    A lower bound on D is highest at gap/rate. A little less disturbs the other examples less, and
+    saves passes.
+    """
+    return 1.0 if gap >= 2 * rate else gap / (rate + gap / 2)
+
+
+@step
+def mix(p: Marginals, problem: Problem, i: int, direction: Direction, share: float) -> None:
+    """Move p. Mixing the entropies likewise keeps a lower bound, as H is concave."""
+    add(own_of(p, problem, i), share, direction.own)
+    add(p.shared[i], share, direction.shared)
+    p.entropy[i] += share * direction.entropy
+
+
+@improve_p.register(Block)
+def _mix_with_model(method: Block, p: Marginals, weight: float, visit: Visit) -> float:
+    work, T = visit.work, visit.height
+    direction = aim(method, p, visit, work.initial[:T], work.spare[:T])
+    own, shared, _, gap = direction
+    share = share_for(gap, weight * probe_all(visit, own, shared))
+    mix(p, visit.problem, visit.example, direction, share)
     shift_all(visit, own, shared, weight * share)
     return gap

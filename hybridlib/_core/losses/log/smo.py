@@ -11,7 +11,6 @@ import numpy as np
 
 from ...labelled import Problem
 from ...numerics.jit import ZERO, jit, step
-from ...numerics.memory import require_memory
 from ...numerics.simd import LANES, Table, exp, keep, load, maximum, padded, splat, store, total
 from ...numerics.tables import clear, row_maximum
 from ...structures.graph.inference import (
@@ -52,16 +51,11 @@ class Smo(NamedTuple):
         graphs = structure.as_graphs()
         starts = np.append(0, np.cumsum(graphs.effort))
         shape = starts[-1], padded(problem.n_labels)
-        require_memory(8.0 * np.prod(shape), "The marginals that SMO keeps", 'Use solver="auto".')
         tree, kept = graphs.inference(), np.zeros((structure.lengths.max(), 2), KEPT)
         assert isinstance(tree, JunctionTree)
         smo = cls(tree, starts, np.full(shape, _LOG_TRACE), np.zeros_like(tree.messages), kept)
         _place_on_truth(smo, problem)
         return smo
-
-    @property
-    def inferences(self) -> int:
-        return _MOST_ROUNDS
 
     @property
     def variables(self) -> tuple[np.ndarray, ...]:
