@@ -21,10 +21,12 @@ class _FullColumns:
     """Some columns of X and then the intercept's, which are made dense by slices of rows."""
 
     def __init__(self, X: Matrix, chosen: np.ndarray, fit_intercept: bool) -> None:
-        self._X, self._chosen, self._n_constants = X, chosen, int(fit_intercept)
+        self._chosen, self._n_constants = chosen, int(fit_intercept)
+        self._X = X if isinstance(X, np.ndarray) else _rows_of(X)
+        self._places = np.where(chosen, chosen.cumsum() - 1, -1).astype(np.int32)
         self.height, self.width = X.shape[0], int(chosen.sum()) + self._n_constants
         self._step = max(_SLICE // max(self.width, 1), self.width)  # So wide data is one slice.
-        self._whole = self._dense(slice(None)) if self.height <= self._step else None
+        self._whole = self._dense(slice(0, None)) if self.height <= self._step else None
 
     def __iter__(self) -> Iterator[tuple[slice, np.ndarray]]:
         for start in range(0, self.height, self._step):
@@ -32,12 +34,14 @@ class _FullColumns:
             yield span, self._dense(span) if self._whole is None else self._whole
 
     def _dense(self, span: slice) -> np.ndarray:
-        constants = np.ones((len(range(self.height)[span]), self._n_constants))
-        if not self._chosen.any():
-            return constants
-        block = (self._X if len(constants) == self.height else self._X[span])[:, self._chosen]
-        block = block if isinstance(block, np.ndarray) else block.toarray()
-        return np.column_stack([block, constants])
+        block = np.zeros((len(range(self.height)[span]), self.width))
+        n_chosen = self.width - self._n_constants
+        block[:, n_chosen:] = 1.0
+        if isinstance(self._X, np.ndarray):
+            block[:, :n_chosen] = self._X[span][:, self._chosen]
+        elif n_chosen:
+            _fill_dense(self._X, span.start, self._places, block)
+        return block
 
 
 class Basis:
@@ -125,7 +129,7 @@ def _side_by_side(
     width, rest = rotation.shape[1], np.concatenate(groups)
     if isinstance(X, np.ndarray):
         X, rest = sparse.csr_array(X[:, rest]), np.arange(len(rest))
-    right = make_rows(X.indptr, X.indices, collapsed(X.data))
+    right = _rows_of(X)
     if not width and len(groups[0]) == X.shape[1]:
         return right
     places = np.full(X.shape[1], -1, np.int32)
@@ -140,6 +144,20 @@ def _side_by_side(
     for span, block in columns:
         _fill_side_by_side(span.start, block @ rotation, right, places, ends, rows)
     return Rows(rows.starts, rows.columns[: rows.starts[-1]], rows.values[: rows.starts[-1]])
+
+
+def _rows_of(X: sparse.csr_array) -> Rows:
+    return make_rows(X.indptr, X.indices, collapsed(X.data))
+
+
+@jit
+def _fill_dense(rows: Rows, first: int, places: np.ndarray, block: np.ndarray) -> None:
+    """Add the values of the columns that have a place, in the rows from ``first`` on."""
+    for t in range(len(block)):
+        for j in range(rows.starts[first + t], rows.starts[first + t + 1]):
+            place = places[rows.columns[j]]
+            if place >= 0:
+                block[t, place] += entry(rows.values, j)
 
 
 @jit

@@ -17,8 +17,9 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ..certificate import assemble_bounds
-from ..models.protocol import Model
-from ..numerics.simd import Table
+from ..models.protocol import Model, zero_table
+from ..numerics.jit import jit
+from ..numerics.simd import LANES, Table, load, splat, store, total
 from ..numerics.tables import move_rows
 from ..penalty import Penalty
 from .iterate import Iterate
@@ -90,7 +91,6 @@ class _Reading(NamedTuple):
     primal: float
     gaps: float  # the examples' part of their gap
     slack: float  # the rest of it
-    stride: float  # the proximal term
 
 
 class ProximalIterate(Iterate):
@@ -108,12 +108,11 @@ class ProximalIterate(Iterate):
         """Begin about a centre, where the objective is roughly ``guess``."""
         self._damping, self._centre, self._lam = damping, centre, penalty.lam
         self._rho = damping.rho(_FIRST_LOSS * damping.tokens if guess is None else guess)
-        self._spare, self._may_be_mild = centre.copy(), True
+        self._spare, self._may_be_mild = zero_table(model), True
         self._reading: _Reading | None = None  # if this pass was measured
         self._passes = self._momentum = self._polishing_passes = 0
         self._next_polish, self._previous_primal = 0.0, np.inf
         super().__init__(model, penalty, residual)
-        self.best = centre.copy()
 
     def _restart(self, residual: Table) -> None:
         self._use_rho(self._rho)
@@ -129,10 +128,8 @@ class ProximalIterate(Iterate):
 
     def _true_v(self) -> Table:
         """Return Σ residual·φ / λ, in the spare table."""
-        v = self._offset(self.table)
-        v *= (self._pull / self._lam)[:, None]
-        v += self.table
-        return v
+        _extrapolate(self.table, self._centre, self._pull / self._lam, self._spare)
+        return self._spare
 
     def steady(self) -> None:
         self._is_mild = self._may_be_mild = False
@@ -149,16 +146,17 @@ class ProximalIterate(Iterate):
     def account(self, losses: float, gaps: float) -> float:
         model, w = self.model, self.weights
         latest = assemble_bounds(model, self.penalty, w, losses, gaps, self._true_v())
-        offset = self._offset(w)
-        stride = model.inner(offset, offset, self._pull) / 2
-        self._reading = _Reading(latest.primal, gaps, latest.primal - gaps - latest.dual, stride)
+        self._reading = _Reading(latest.primal, gaps, latest.primal - gaps - latest.dual)
         if (
             model.data.allowed is not None
-        ):  # P is not convex, so a gap holds only where it was found.
-            self.bounds, self.best[:] = latest, w
+        ):  # P is not convex, so a gap holds only where it is found.
+            self.best, self.bounds = w, latest
+            return latest.primal
         dual = np.maximum(self.bounds.dual, latest.dual)  # Unlike max, it keeps a NaN.
-        if latest.primal < self.bounds.primal:
-            self.bounds, self.best[:] = latest, w
+        if self.best is w or latest.primal < self.bounds.primal:
+            # Under mild damping the latest weights are as good as the best, and need no copy.
+            is_mild = self._is_mild and not self._polishing_passes
+            self.best, self.bounds = w if is_mild else w.copy(), latest
         self.bounds = self.bounds._replace(dual=dual)
         return latest.primal
 
@@ -175,12 +173,16 @@ class ProximalIterate(Iterate):
         """Start polishing, go on with it or give it up. Return False if it is none of these."""
         shortfall = self.bounds.primal - (reading.primal - reading.gaps)  # the gap, but for slack
         if not self._polishing_passes:
-            is_settled = abs(shortfall) + reading.stride < allowed / 2
-            is_worthwhile = reading.slack > _SLACK_TO_POLISH * allowed
-            if not (is_settled and is_worthwhile and self._passes > self._next_polish):
+            if not (
+                reading.slack > _SLACK_TO_POLISH * allowed and self._passes > self._next_polish
+            ):
                 return False
-            self._polishing_passes = 1
-            self._move_centre(self._offset(self.best))
+            offset = self._offset(self.weights)
+            proximal_term = self.model.inner(offset, offset, self._pull) / 2
+            if not abs(shortfall) + proximal_term < allowed / 2:
+                return False
+            self._polishing_passes, self.best = 1, self.best.copy()
+            self._move_centre(self.best)
         elif self._polishing_passes > _MOST_POLISHING_PASSES or shortfall > max(
             allowed, reading.slack
         ):
@@ -195,23 +197,26 @@ class ProximalIterate(Iterate):
 
     def _follow(self, reading: _Reading | None) -> None:
         """Move the centre to the weights and a little beyond. Momentum restarts if it misled."""
-        offset = self._offset(self.update_weights())
-        move = np.subtract(self.weights, self._previous, out=self._previous)
-        has_misled = self.model.inner(offset, move, self._pull) < 0
+        w, centre, previous, pull = self.update_weights(), self._centre, self._previous, self._pull
+        has_misled = False
         if reading:
-            has_misled |= reading.primal > self._previous_primal
+            has_misled = reading.primal > self._previous_primal
             self._previous_primal = reading.primal
+        if not self.model.holds_weights:  # The trip below would multiply the wrong rows.
+            has_misled |= self.model.inner(w - centre, w - previous, pull) < 0
         self._momentum = 0 if has_misled else self._momentum + 1
         # Nesterov's schedule, up to the constant that suits each row's strong convexity.
         beyond = max(self._momentum - 1, 0) / (self._momentum + 2)
         root = np.sqrt(self._lam * self.steps)
-        move_rows(offset, np.minimum(beyond, (1 - root) / (1 + root)), move)
-        self._previous[:] = self.weights
-        self._move_centre(offset)
+        factors = np.minimum(beyond, (1 - root) / (1 + root))
+        product = _lead(w, previous, centre, self.table, factors, pull, self._lam)
+        if self.model.holds_weights and product < 0:
+            self._momentum = 0
+            self._move_centre(previous)
 
-    def _move_centre(self, shift: Table) -> None:
-        self._centre += shift
-        move_rows(self.table, self._pull / (self._lam + self._pull), shift)
+    def _move_centre(self, target: Table) -> None:
+        move_rows(self.table, self._pull / (self._lam + self._pull), self._offset(target))
+        self._centre[:] = target
 
     def _adapt_rho(self) -> None:
         rho = self._damping.rho(self.bounds.primal)
@@ -222,13 +227,48 @@ class ProximalIterate(Iterate):
 
     def _set_rho(self, rho: float) -> None:
         """Change ρ, and the weights with it: the dual variables and the centre stay."""
-        before, offset = self._lam + self._pull, self._offset(self.table)
+        before = self._lam + self._pull
         self._use_rho(rho)
-        self.table[:] = self._centre
-        move_rows(self.table, before / (self._lam + self._pull), offset)
+        _extrapolate(self.table, self._centre, before / (self._lam + self._pull) - 1, self.table)
 
     def _use_rho(self, rho: float) -> None:
         self._rho, self._pull = rho, rho * self.model.metric  # M's diagonal
         self._is_mild = self._may_be_mild and self._damping.is_mild(rho)
         self.may_drift |= bool(np.any(self._pull > _DRIFTING_DAMPING * self._lam))
         self._set_steps(1 / (self._lam + self._pull))
+
+
+@jit
+def _extrapolate(table: Table, origin: Table, factors: np.ndarray, out: Table) -> None:
+    """Set out = table + factor·(table - origin), with a factor for each row."""
+    for t, factor in enumerate(factors):
+        for k in range(0, table.shape[1], LANES):
+            row = load(table, t, k)
+            store(out, t, k, row + factor * (row - load(origin, t, k)))
+
+
+@jit
+def _lead(
+    w: Table,
+    previous: Table,
+    centre: Table,
+    table: Table,
+    factors: np.ndarray,
+    pull: np.ndarray,
+    lam: float,
+) -> float:
+    """Move the centre to w + factor·(w - previous), and the table with it, in one trip.
+
+    Return (w - centre)ᵀ M (w - previous) as it was. ``previous`` becomes w, which may be the table.
+    """
+    products = splat(0.0)
+    for t, factor in enumerate(factors):
+        for k in range(0, table.shape[1], LANES):
+            weights, old = load(w, t, k), load(centre, t, k)
+            offset, move = weights - old, weights - load(previous, t, k)
+            products += pull[t] * offset * move
+            shift = offset + factor * move
+            store(previous, t, k, weights)
+            store(centre, t, k, old + shift)
+            store(table, t, k, load(table, t, k) + pull[t] / (lam + pull[t]) * shift)
+    return total(products)
