@@ -20,7 +20,7 @@ from .numerics.simd import Table, padded_zeros
 from .numerics.threads import short_calls
 from .penalty import Penalty
 from .structures.shared import Shared
-from .visit import Workspace
+from .visit import Workspace, make_workspace
 
 # Allowances for rounding, besides the model's: a share of P, and an amount for each token's loss.
 _ROUNDING_OF_P, _ROUNDING_PER_TOKEN = 1e-14, 1e-15
@@ -58,16 +58,17 @@ def assemble_bounds(
     return Bounds(max(primal, 0.0), dual, rounding)
 
 
-class Gauge(NamedTuple):
+class Gauge:
     """Goes over all the examples, and changes nothing."""
 
-    model: Model
-    problem: Problem
-    work: Workspace
+    excess = 0.0  # the part of the last measurement's gaps that no step on these examples can close
+
+    def __init__(self, model: Model, problem: Problem) -> None:
+        self.model, self.problem, self.work = model, problem, make_workspace(model)
 
     def measure(self, loss: Loss, w: Table) -> np.ndarray:
         """Return two rows: each example's loss at the table w and its gap, both times cᵢ."""
-        model, problem, work = self
+        model, problem, work = self.model, self.problem, self.work
         out, A = np.zeros((2, len(problem.lengths))), shared_of(model, w)
         for run in short_calls(model.effort, problem.n_labels):
             _measure(loss, problem, model.coupling, w, A, work, run.start, run.stop, out)
@@ -75,7 +76,7 @@ class Gauge(NamedTuple):
 
     def residual(self, loss: Loss) -> Table:
         """Return the table of Σ residual·φ = λv: with a kernel, the slides' representation of w."""
-        model, problem, work = self
+        model, problem, work = self.model, self.problem, self.work
         own = padded_zeros(len(problem.y), problem.n_labels)
         shared = padded_zeros(model.data.structure.shared_rows, problem.n_labels)
         _add_residuals(loss, problem, own, shared, work)

@@ -20,6 +20,7 @@ class Monitor:
         self.tol, self.max_iter = tol, max_iter
         self.history: list[tuple[float, float, float]] = []
         self.bounds = Bounds(np.inf, 0.0, 0.0)
+        self.has_stopped = False
         self._crossed = False  # whether D has passed P
         self._began = time.perf_counter()
         self._bar = None
@@ -39,7 +40,7 @@ class Monitor:
                 "Precision was lost: the objective overflowed. Scale the features or the sample "
                 "weights down, or raise lam."
             )
-        stop = self.would_stop(bounds)
+        self.has_stopped = self.would_stop(bounds)
         if bounds.gap < 0:  # Exact arithmetic rules this out, so no D of this solve is trusted.
             self._crossed, bounds = True, bounds._replace(dual=0.0)
             self.history = [(primal, 0.0, seconds) for primal, _, seconds in self.history]
@@ -50,7 +51,7 @@ class Monitor:
         if self._bar is not None:
             self._bar.set_postfix_str(f"gap={self._relative_gap:.1e}, tol={self.tol:g}", False)
             self._bar.update()
-        return stop
+        return self.has_stopped
 
     def revise(self, audited: Bounds) -> None:
         """Let no earlier row claim more than an audit confirms: rounding may have misled it."""

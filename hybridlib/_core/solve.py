@@ -14,16 +14,14 @@ from .losses.log.smo import Smo
 from .losses.protocol import Loss, State
 from .models.protocol import Differentiable, Model, Weights
 from .monitor import Monitor
-from .numerics.simd import Table
 from .penalty import Penalty
 from .relaxation import Relaxation
-from .solvers.ascent import ascend
+from .solvers.pins import ascend_in_pieces
 from .solvers.primal import descend
 from .solvers.protocol import Objective, Solver
 
 _LBFGS = {"ftol": 0.0, "maxfun": np.inf}
-# With this many tokens for each weight P is nearly quadratic, and a few steps of L-BFGS solve it.
-_TOKENS_PER_WEIGHT, _QUICK_STEPS = 100, 40
+_QUICK_STEPS = 40  # of L-BFGS, which solve a tall problem
 _TIED_STEPS = 150  # A relaxed graph's private weights take longer, but no longer on a larger graph.
 _STATE_VERSION = 2  # Raise it when the dual's arrays change meaning, as pickles hold them.
 _SIMILAR_SCALE = 10  # A start is of no help if ‖x‖² has changed by more than this factor.
@@ -31,27 +29,24 @@ _SIMILAR_SCALE = 10  # A start is of no help if ‖x‖² has changed by more th
 
 def _automatic(
     objective: Objective, start: State, monitor: Monitor, seed: int
-) -> tuple[Table, State]:
+) -> tuple[Weights, State]:
     """Run the block solver. On a smooth problem with few weights, let L-BFGS try first."""
-    model, problem, loss, penalty, _ = objective
-    table_rows = len(model.metric)
-    n_weights = max(table_rows - model.data.n_private, 1) * problem.n_labels
-    is_tall = len(model.data.y) >= _TOKENS_PER_WEIGHT * n_weights
+    model, _, loss, penalty, _ = objective
     steps = _TIED_STEPS if model.data.n_private else _QUICK_STEPS
     is_smooth = not _obstacle_to_a_gradient(type(model), loss, penalty)
-    if is_tall and is_smooth and monitor.max_iter > 2 * steps:
+    if objective.is_tall and is_smooth and monitor.max_iter > 2 * steps:
         options = _LBFGS | {"maxiter": steps}
-        table, state = descend("L-BFGS-B", options, objective, start, monitor, seed)
+        weights, state = descend("L-BFGS-B", options, objective, start, monitor, seed)
         if monitor.would_stop(monitor.bounds):
-            return table, state
-        start = {**start, "weights": model.from_table(table), "objective": monitor.bounds.primal}
-    return ascend(Block, objective, start, monitor, seed)
+            return weights, state
+        start = {**start, "weights": weights, "objective": monitor.bounds.primal}
+    return ascend_in_pieces(Block, objective, start, monitor, seed)
 
 
 SOLVERS = {
     "auto": Solver(_automatic, needs_gradient=False),
-    "block": Solver(partial(ascend, Block), needs_gradient=False),
-    "smo": Solver(partial(ascend, Smo), needs_gradient=False),
+    "block": Solver(partial(ascend_in_pieces, Block), needs_gradient=False),
+    "smo": Solver(partial(ascend_in_pieces, Smo), needs_gradient=False),
     "cg": Solver(partial(descend, "CG", {}), needs_gradient=True),
     "lbfgs": Solver(partial(descend, "L-BFGS-B", _LBFGS), needs_gradient=True),
 }
@@ -120,8 +115,8 @@ def solve(
         solver = "lbfgs"
     require_room_to_solve(objective, solver, bool(start))
     with closing(Monitor(tol, max_iter, verbose)) as monitor, np.errstate(all="ignore"):
-        table, dual = SOLVERS[solver].run(objective, start, monitor, seed)
+        weights, dual = SOLVERS[solver].run(objective, start, monitor, seed)
     monitor.warn_if_short()
-    weights, primal = model.from_table(table), float(monitor.bounds.primal)
+    primal = float(monitor.bounds.primal)
     state = {**dual, "key": key, "scale": scale, "weights": tuple(weights), "objective": primal}
     return Fit(weights, primal, monitor.bounds.gap, np.array(monitor.history), state)

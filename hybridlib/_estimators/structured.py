@@ -293,7 +293,7 @@ class StructuredEstimator(HybridEstimator):
 
 
 def _truth(rows: np.ndarray, labels: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return `TrainingSet`'s y and `allowed` for n tokens, of which these rows name these labels."""
+    """Return `TrainingSet`'s y and `allowed` for n tokens, given the labels that they name."""
     if np.array_equal(rows, np.arange(n)):
         return labels, None
     allowed = np.zeros((n, labels.max() + 1), bool)

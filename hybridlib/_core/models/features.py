@@ -1,7 +1,9 @@
 """What the two linear models share. A table is the weights, and then A."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +13,7 @@ from ..numerics.rows import Rows, collapsed, entry, make_rows
 from ..numerics.simd import Table
 from ..numerics.tables import scaled_dot, sum_of_lengths
 from ..penalty import NO_CUTS, shrink_rows
+from ..structures.protocol import Structure
 from ..structures.shared import Shared
 from ..training import Items, TrainingSet
 from .coupling import write_all
@@ -32,9 +35,10 @@ class FeatureModel(Model):
     holds_weights, rounds = True, 6
 
     def __init__(self, data: TrainingSet, bases: list[Basis]) -> None:
-        """Measure the features in these bases. A subclass then lays out its table."""
-        structure, heights, parts = data.structure, data.heights, data.parts()
+        """A subclass then calls `_prepare`."""
+        parts = data.parts()
         self._bases, self._heights = bases, [items.rows.shape[1] for items in parts]
+        self._times = [items.times for items in parts]
         self._ends = np.cumsum([basis.width * h for basis, h in zip(bases, self._heights)])
         self._width = int(self._ends[-1])
         self._read = _interleave(bases, parts)
@@ -42,10 +46,20 @@ class FeatureModel(Model):
         self.private = slice(bases[0].width - n_private, bases[0].width)
         self.data = data._replace(X=sparse.coo_array(data.X.shape))  # So that X can be freed.
 
+    def with_examples(self, structure: Structure, sample_weight: np.ndarray) -> Self:
+        """Return a model of the same rows as other examples. Its tables may be laid out anew."""
+        model = copy.copy(self)
+        model.data = self.data._replace(structure=structure, sample_weight=sample_weight)
+        model._prepare()
+        return model
+
+    def _prepare(self) -> None:
+        """Work out all that depends on where the examples start."""
+        structure, heights = self.data.structure, self.data.heights
         self._sizes = np.diff(self._read.starts[structure.starts])
         self.effort = self._sizes + structure.effort
         self.local_rows = int((heights + np.minimum(self._sizes // 2, self._width)).max())
-        self._measure([items.times for items in parts])
+        self._measure()
 
         size = len(self._read.columns) + heights.sum()
         starts = np.zeros(heights.sum() + 1)
@@ -53,13 +67,13 @@ class FeatureModel(Model):
         self._local_rows = np.zeros(len(heights), np.int64)
         self._steps, self._cuts = np.array(np.nan), NO_CUTS  # none so far
 
-    def _measure(self, times: list[int]) -> None:
+    def _measure(self) -> None:
         """Find the curvature and the metric of each feature, and of each row of A."""
         structure, c = self.data.structure, np.array(self.data.sample_weight)
         sums = np.zeros((self._width + structure.shared_rows, 4))
         _measure_columns(self._read, structure.starts, c, np.zeros(self._width), sums)
         *parts, shared = np.split(sums, self._ends)
-        for own, basis, height, n in zip(parts, self._bases, self._heights, times):
+        for own, basis, height, n in zip(parts, self._bases, self._heights, self._times):
             own[: len(basis.rotated_sizes) * height, _MAGNITUDES] = basis.rotated_sizes.repeat(
                 height
             )

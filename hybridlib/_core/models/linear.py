@@ -28,6 +28,7 @@ class LinearModel(FeatureModel):
         super().__init__(data, bases)
         self.columns = padded(K)
         self.coupling = RowCoupling(self._read, self._read, UNIT_STEPS, NO_CUTS)
+        self._prepare()
 
     def _by_feature(self, by_row: np.ndarray) -> np.ndarray:
         return by_row[: self._width]

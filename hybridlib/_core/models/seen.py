@@ -36,6 +36,10 @@ class SeenModel(FeatureModel):
         self._pairs = sparse.vstack([rotated, pairs[basis.rest]], "csr")
         self._n_common = self._width - int(np.count_nonzero(is_rare[basis.rest]))
         self.columns = LANES
+        self._prepare()
+
+    def _prepare(self) -> None:
+        super()._prepare()
         self._lay_out()
         self.coupling = self._couple()
 

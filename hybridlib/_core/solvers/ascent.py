@@ -11,7 +11,7 @@ from ..monitor import Monitor
 from ..numerics.jit import jit
 from ..numerics.simd import Table
 from ..numerics.threads import short_calls
-from ..visit import Workspace, begin, finish, make_workspace
+from ..visit import Workspace, begin, finish
 from .balance import Balancer
 from .iterate import Iterate
 from .protocol import Objective
@@ -22,19 +22,28 @@ from .stretch import stretch
 # Sweeps of a batch that is dear to set up. The hinge alone needs more passes, so it gains more.
 _REPEATS, _HINGE_REPEATS = 2, 4
 _SMO_EFFORT = 32  # One of its visits may run inference this many times.
+_MOSTLY = 0.8  # An excess that is this share of the gap ends the sweeps.
 
 
 def ascend(
-    method: type[Method], objective: Objective, start: State, monitor: Monitor, seed: int
+    method: type[Method],
+    objective: Objective,
+    start: State,
+    monitor: Monitor,
+    seed: int,
+    gauge: Gauge | None = None,
 ) -> tuple[Table, State]:
-    """Sweep until the monitor says to stop. Return the weights' table, and the dual variables."""
+    """Sweep until the monitor says to stop, or little is left of the gap but the gauge's excess.
+
+    Return the weights' table, and the dual variables.
+    """
     model, problem, loss, penalty, _ = objective
     damping = Damping(model, loss.smoothness, penalty.lam)
-    loss, work = loss.start(model, problem, method, start), make_workspace(model)
-    gauge, schedule = Gauge(model, problem, work), Schedule(model, monitor)
-    residual = gauge.residual(loss) if start else zero_table(model)
+    loss, gauge = loss.start(model, problem, method, start), gauge or Gauge(model, problem)
+    work, schedule, is_warm = gauge.work, Schedule(model, monitor), "weights" in start
+    residual = gauge.residual(loss) if is_warm else zero_table(model)
     if damping.needed:
-        centre = model.to_table(Weights(*start["weights"])) if start else zero_table(model)
+        centre = model.to_table(Weights(*start["weights"])) if is_warm else zero_table(model)
         iterate: Iterate = ProximalIterate(
             model, penalty, residual, damping, centre, start.get("objective")
         )
@@ -66,7 +75,7 @@ def ascend(
             if iterate.may_drift and monitor.would_stop(iterate.bounds):
                 iterate.audit(gauge, loss)
                 monitor.revise(iterate.bounds)
-        if monitor.record(iterate.bounds):
+        if monitor.record(iterate.bounds) or gauge.excess > _MOSTLY * iterate.bounds.gap:
             return iterate.best, loss.saved()
         iterate.advance(monitor.tol)
 

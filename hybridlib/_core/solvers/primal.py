@@ -22,9 +22,8 @@ from ..visit import Workspace, make_workspace
 from .protocol import Objective
 from .ties import Ties
 
-_TIGHTER = (
-    1e-6  # δ is found to this share of tol for each node, or line searches fail in its noise.
-)
+# δ is found to this share of tol for each node, lest its noise foil a line search.
+_TIGHTER = 1e-6
 
 
 def descend(
@@ -34,8 +33,8 @@ def descend(
     start: State,
     monitor: Monitor,
     seed: int,
-) -> tuple[Table, State]:
-    """Minimise P until the monitor says to stop. Return the weights' table, and no dual point."""
+) -> tuple[Weights, State]:
+    """Minimise P until the monitor says to stop. Return the weights, and no dual point."""
     model = objective.model
     primal = _Primal(objective) if objective.is_convex else _Incomplete(objective, monitor.tol)
     table = model.to_table(Weights(*start["weights"])) if start else zero_table(model)
@@ -55,7 +54,7 @@ def descend(
     if (bounds := primal.bounds(x)).primal != monitor.bounds.primal or not monitor.history:
         del monitor.history[monitor.max_iter - 1 :]
         monitor.record(bounds)
-    return primal.table, {}
+    return model.from_table(primal.table), {}
 
 
 class _Primal:

@@ -5,11 +5,12 @@ from typing import NamedTuple, TypeAlias
 
 from ..labelled import Problem
 from ..losses.protocol import Loss, State
-from ..models.protocol import Model
+from ..models.protocol import Model, Weights
 from ..monitor import Monitor
-from ..numerics.simd import Table
 from ..penalty import Penalty
 from ..relaxation import Relaxation
+
+_TOKENS_PER_WEIGHT = 100
 
 
 class Objective(NamedTuple):
@@ -26,9 +27,16 @@ class Objective(NamedTuple):
         """Whether the labels are complete."""
         return self.model.data.allowed is None
 
+    @property
+    def is_tall(self) -> bool:
+        """Whether there are so many tokens for each weight that P is nearly quadratic."""
+        data = self.model.data
+        n_weights = max(len(self.model.metric) - data.n_private, 1) * self.problem.n_labels
+        return len(data.y) >= _TOKENS_PER_WEIGHT * n_weights
 
-# Given a state to start from, a monitor and a seed: return the weights' table and the dual point.
-Run: TypeAlias = Callable[[Objective, State, Monitor, int], tuple[Table, State]]
+
+# Given a state to start from, a monitor and a seed: return the weights and the dual point.
+Run: TypeAlias = Callable[[Objective, State, Monitor, int], tuple[Weights, State]]
 
 
 class Solver(NamedTuple):

@@ -4,7 +4,7 @@ This is stochastic dual coordinate ascent (Shalev-Shwartz and Zhang, 2013), whic
 and Lacoste-Julien (2018) brought to CRFs. A closed-form step takes the place of their line search.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Direction(NamedTuple):
 
 
 @step
-def aim(method: Block, p: Marginals, visit: Visit, S: Scores, own: Scores) -> Direction:
+def aim(method: Any, p: Marginals, visit: Visit, S: Scores, own: Scores) -> Direction:
     """Return the way from p to the distribution that S and A give. ``own`` is scratch space."""
     problem, i, A, shared = visit.problem, visit.example, visit.batch.shared, method.shared
     old_own, old_shared = own_of(p, problem, i), p.shared[i]
