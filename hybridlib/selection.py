@@ -17,7 +17,6 @@ from hybridlib._estimators.announcer import announcing_compilation
 from hybridlib._estimators.base import HybridEstimator
 from hybridlib._estimators.training import prepare
 from hybridlib._input.lazy import rereadable
-from hybridlib._input.parameters import check_parameters
 
 __all__ = ["HybridPath", "hybrid_path"]
 
@@ -139,7 +138,7 @@ def _check_grid(estimator: HybridEstimator, alphas: Any, lams: Any) -> list[np.n
         if not values:
             raise ValueError(f"{name}s must be a list of at least one number; got {given!r}.")
         for value in values:
-            check_parameters(**estimator.set_params(**{name: value}).get_params())
+            estimator.set_params(**{name: value})._check_parameters()
         axes.append(np.array(values, dtype=np.float64))
     return axes
 

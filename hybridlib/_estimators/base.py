@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.arrays import LARGEST_SCORE, Matrix, SparseRows, segment_of
 from .._input.features import Encoder
-from .._input.parameters import COUNT, check_parameters, check_values
+from .._input.parameters import COUNT, check_values
 from .._storage.archive import write_archive
 from .._storage.parts import Part, parts_of
 from .._storage.schema import describe
@@ -24,7 +23,7 @@ from .training import Trainable, prepare
 from .weights import Numbered, strongest, weights_of
 
 
-class HybridEstimator(Trainable, BaseEstimator):
+class HybridEstimator(Trainable):
     """A model under the hybrid loss. Subclasses read their own forms of input, and decode."""
 
     classes_: np.ndarray
@@ -157,9 +156,6 @@ class HybridEstimator(Trainable, BaseEstimator):
     @abstractmethod
     def _log_likelihood(self, X: Any, y: Any) -> LogLikelihood:
         """Check and score held-out input, leaving out the labels that are not in `classes_`."""
-
-    def _check_parameters(self) -> None:
-        check_parameters(**self.get_params(deep=False))
 
     def _require_a_fit(self) -> None:
         if "classes_" not in vars(self):  # scikit-learn's test is slow beside a short prediction.

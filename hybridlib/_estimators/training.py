@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from .._core.footprint import require_room_to_prepare
@@ -18,25 +19,31 @@ from .._core.models.protocol import Model, Weights, scores_of, shared_of
 from .._core.models.seen import SeenModel
 from .._core.penalty import Penalty
 from .._core.relaxation import Relaxation
-from .._core.solve import Fit, solve
+from .._core.solve import SOLVERS, Fit, check_support, solve
 from .._core.structures.decoding import best, unpadded
 from .._core.training import TrainingSet
 from .._input.arrays import Matrix, canonical, weighted_variance
 from .._input.costs import cost_table
+from .._input.parameters import check_parameters, check_values, is_in
 from .._storage.parts import PRIVATE, parts_of
 from .settings import Settings
 from .threads import count_threads
 
+_SOLVER = (lambda v: is_in(v, *SOLVERS), f"one of {tuple(SOLVERS)}")
 
-class Trainable(Settings, ABC):
+
+class Trainable(Settings, BaseEstimator, ABC):
     """What a fit asks of an estimator."""
 
     pairs: str = "all"  # For the graph tagger, which lacks this parameter.
     _state: dict[str, Any] | None = None  # For a warm start.
 
-    @abstractmethod
     def _check_parameters(self) -> None:
-        """Raise ValueError for the first invalid parameter."""
+        """Raise ValueError for the first invalid parameter, or for two that conflict."""
+        check_parameters(**self.get_params(deep=False))
+        check_values(_SOLVER, solver=self.solver)
+        penalty = Penalty(self.lam, self.l1)
+        check_support(self.solver, _model_kind(self), hybrid_loss(self.alpha), penalty)
 
     @abstractmethod
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> "Training":
@@ -131,12 +138,11 @@ class Training:
         return replace(self, data=self.data._replace(y=y, allowed=None), _filled_in=None)
 
     def _score_model(self, estimator: Trainable) -> Model:
-        fit_intercept, threads = bool(estimator.fit_intercept), count_threads(estimator.n_jobs)
-        if self.kernels:
-            cache_size = float(estimator.cache_size)
-            return KernelModel(self.data, self.kernels, fit_intercept, cache_size, threads=threads)
+        kind, fit_intercept = _model_kind(estimator), bool(estimator.fit_intercept)
+        if issubclass(kind, KernelModel):
+            cache_size, threads = float(estimator.cache_size), count_threads(estimator.n_jobs)
+            return kind(self.data, self.kernels, fit_intercept, cache_size, threads=threads)
         require_room_to_prepare(self.data)
-        kind = SeenModel if estimator.pairs == "seen" else LinearModel
         # Rotating the features would change the L1 norm of the weights.
         return kind(self.data, fit_intercept, rotate=not estimator.l1)
 
@@ -186,6 +192,17 @@ def read_labelled(fitted: Any, X: Any, y: Any) -> tuple[Matrix, np.ndarray, np.n
     """
     features, starts = fitted._read(X)
     return canonical(features), starts, fitted._read_labels(y, starts)
+
+
+def _model_kind(estimator: Trainable) -> type[LinearModel | SeenModel | KernelModel]:
+    if estimator.kernel == "linear":
+        return SeenModel if estimator.pairs == "seen" else LinearModel
+    if estimator.pairs == "seen":
+        raise ValueError(
+            "pairs='seen' needs kernel='linear', since a kernel model has no weight for each "
+            "feature."
+        )
+    return KernelModel
 
 
 def _gamma(estimator: Trainable, X: Matrix, row_weights: np.ndarray) -> float:

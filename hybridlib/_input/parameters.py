@@ -7,13 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .._core.losses.hybrid import hybrid_loss
-from .._core.models.kernel import KernelModel
-from .._core.models.linear import LinearModel
-from .._core.models.protocol import Model
-from .._core.models.seen import SeenModel
-from .._core.penalty import Penalty
-from .._core.solve import SOLVERS, check_support
 from .costs import check_cost
 
 Rule = tuple[Callable[[Any], bool], str]
@@ -34,7 +27,7 @@ def is_integer(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _is_in(value: Any, *names: str) -> bool:
+def is_in(value: Any, *names: str) -> bool:
     return isinstance(value, str) and value in names
 
 
@@ -55,7 +48,7 @@ def _is_seed(value: Any) -> bool:
 def _is_class_weight(value: Any) -> bool:
     if isinstance(value, Mapping):
         return all(map(_is_nonnegative, value.values()))
-    return value is None or _is_in(value, "balanced")
+    return value is None or is_in(value, "balanced")
 
 
 def _is_constraints(value: Any) -> bool:
@@ -70,7 +63,7 @@ def _is_constraints(value: Any) -> bool:
             and all(map(np.isscalar, pair))
             for pair in value
         )
-    return value is None or _is_in(value, *CONSTRAINTS)
+    return value is None or is_in(value, *CONSTRAINTS)
 
 
 _FLAG: Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
@@ -82,11 +75,11 @@ _RULES: dict[str, Rule] = {
     "lam": _POSITIVE,
     "l1": NONNEGATIVE,
     "kernel": (
-        lambda v: callable(v) or _is_in(v, "linear", "rbf", "poly", "precomputed"),
+        lambda v: callable(v) or is_in(v, "linear", "rbf", "poly", "precomputed"),
         "'linear', 'rbf', 'poly', a callable or, for the classifier, 'precomputed'",
     ),
     "gamma": (
-        lambda v: _is_positive(v) or _is_in(v, "scale", "auto"),
+        lambda v: _is_positive(v) or is_in(v, "scale", "auto"),
         "'scale', 'auto' or a finite number above 0",
     ),
     "degree": (lambda v: is_integer(v) and 0 <= v < 2**31, "an integer, 0 or more"),
@@ -94,14 +87,13 @@ _RULES: dict[str, Rule] = {
     "cache_size": _POSITIVE,
     "fit_intercept": _FLAG,
     "class_weight": (_is_class_weight, "None, 'balanced' or a dict of finite weights, 0 or more"),
-    "pairs": (lambda v: _is_in(v, "all", "seen"), "'all' or 'seen'"),
+    "pairs": (lambda v: is_in(v, "all", "seen"), "'all' or 'seen'"),
     "min_freq": NONNEGATIVE,
     "max_width": (lambda v: v is None or COUNT[0](v), f"None or {COUNT[1]}"),
     "constraints": (
         _is_constraints,
         f"None, one of {tuple(CONSTRAINTS)} or a collection of (from, to) pairs of labels",
     ),
-    "solver": (lambda v: _is_in(v, *SOLVERS), f"one of {tuple(SOLVERS)}"),
     "tol": NONNEGATIVE,
     "max_iter": COUNT,
     "warm_start": _FLAG,
@@ -126,25 +118,6 @@ def check_parameters(**parameters: Any) -> None:
             check_values(rule, **{name: parameters[name]})
     if "cost" in parameters:
         check_cost(parameters["cost"])
-    if "solver" in parameters:
-        model = _model_kind(parameters["kernel"], parameters.get("pairs", "all"))
-        loss, penalty = (
-            hybrid_loss(parameters["alpha"]),
-            Penalty(parameters["lam"], parameters["l1"]),
-        )
-        check_support(parameters["solver"], model, loss, penalty)
-
-
-def _model_kind(kernel: object, pairs: str) -> type[Model]:
-    """Return the score model that these checked parameters ask for."""
-    if kernel == "linear":
-        return SeenModel if pairs == "seen" else LinearModel
-    if pairs == "seen":
-        raise ValueError(
-            "pairs='seen' needs kernel='linear', since a kernel model has no weight for each "
-            "feature."
-        )
-    return KernelModel
 
 
 def as_alpha(alpha: Any) -> float:

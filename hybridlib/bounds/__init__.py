@@ -267,7 +267,7 @@ def _check_request(estimator: object, delta: object, loss: object, prior_size: o
             raise ValueError("A tagger can be certified only with kernel='linear'.")
         if estimator.constraints is not None:
             raise ValueError("A tagger can be certified only with constraints=None.")
-    check_parameters(**estimator.get_params())
+    estimator._check_parameters()
     if estimator.kernel == "poly" and estimator.coef0 < 0:
         raise ValueError("A polynomial kernel is a covariance only with coef0 >= 0.")
     fraction = (lambda v: is_number(v) and 0 < v < 1, "above 0 and below 1")

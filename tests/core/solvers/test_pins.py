@@ -140,7 +140,10 @@ def test_pieces_count_the_transitions_that_were_seen(badly_pinned):
 def test_incomplete_labels_reach_the_same_stationary_point(are_bad, request):
     joins = request.getfixturevalue("badly_pinned") if are_bad else []
     (X, y), rng = documents(), np.random.default_rng(1)
-    y = [[None if t % 10 in range(1, 9) and rng.random() < 0.4 else k for t, k in enumerate(row)] for row in y]
+    y = [
+        [None if t % 10 in range(1, 9) and rng.random() < 0.4 else k for t, k in enumerate(row)]
+        for row in y
+    ]
     tagger = HybridTagger().fit(X, y, WEIGHTS)
     assert joins or "pins" in tagger._state
     assert tagger.objective_ == pytest.approx(objective(tagger, X, y))
