@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._input.arrays import LARGEST_SCORE, Matrix, SparseRows, segment_of
+from .._input.arrays import LARGEST_SCORE, Matrix, SparseInput, first_outside, segment_of
 from .._input.features import Encoder
 from .._input.parameters import COUNT, check_values
 from .._storage.archive import write_archive
 from .._storage.parts import Part, parts_of
 from .._storage.schema import describe
 from .announcer import announcing_compilation
-from .products import first_outside
 from .scorers import scorer_of
 from .temperature import LogLikelihood, fit_temperature
 from .training import Trainable, prepare
@@ -161,7 +160,7 @@ class HybridEstimator(Trainable):
         if "classes_" not in vars(self):  # scikit-learn's test is slow beside a short prediction.
             check_is_fitted(self)
 
-    def _scores(self, X: Matrix | SparseRows, starts: np.ndarray, prefix: str = "") -> np.ndarray:
+    def _scores(self, X: Matrix | SparseInput, starts: np.ndarray, prefix: str = "") -> np.ndarray:
         """Return a new table of scores for one part's rows, given where each example's start."""
         scores = np.ascontiguousarray(scorer_of(self, prefix).scores(X), dtype=np.float64)
         if (row := first_outside(scores, -LARGEST_SCORE, LARGEST_SCORE)) >= 0:

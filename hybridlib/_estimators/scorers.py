@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.models.gram import kernel_scores
 from .._core.models.kernel_functions import Kernel, make_kernel
-from .._input.arrays import Matrix, SparseRows, canonical
+from .._input.arrays import Matrix, SparseInput, canonical
 from .._input.parameters import check_parameters
 from .._storage.parts import Part
 from .products import sparse_product
@@ -25,7 +25,7 @@ class LinearScorer(NamedTuple):
     coef: Matrix  # features by labels
     intercept: np.ndarray
 
-    def scores(self, X: Matrix | SparseRows) -> np.ndarray:
+    def scores(self, X: Matrix | SparseInput) -> np.ndarray:
         """Return a new table, tokens by labels. The caller checks it for overflow."""
         # Users may edit the fitted arrays, and compiled code would read past a short one.
         if self.coef.shape[:-1] != X.shape[1:]:
@@ -45,7 +45,7 @@ class KernelScorer(NamedTuple):
     support: Matrix
     cache_size: float
 
-    def scores(self, X: Matrix | SparseRows) -> np.ndarray:
+    def scores(self, X: Matrix | SparseInput) -> np.ndarray:
         """Return a new table, tokens by labels. The caller checks it for overflow."""
         with np.errstate(over="ignore", invalid="ignore"):
             products = kernel_scores(

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._core.numerics.memory import require_memory
-from .._input.arrays import Matrix, as_weights
+from .._input.arrays import Matrix, as_weights, first_outside
 from .._input.labels import (
     Labelled,
     check_labels,
@@ -26,7 +26,6 @@ from .._input.sequences import Layout, Nouns, PerSequence, Reader, split
 from .._storage.parts import Part, parts_of
 from .base import HybridEstimator
 from .lattice import Lattice
-from .products import first_outside
 from .temperature import LogLikelihood
 from .weights import Numbered, WeightTable, weights_of
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.structures.chain import Chains
 from .._core.training import TrainingSet
-from .._input.arrays import Matrix, SparseRows, canonical
+from .._input.arrays import Matrix, SparseInput, canonical
 from .._input.labels import checked_indices
 from .._input.lists import iterate
 from .._input.parameters import COUNT, check_values, is_number
@@ -232,7 +232,7 @@ class HybridTagger(StructuredEstimator):
             warn_if_broken(self.constraints, forbidden, data, tokens.kept)
         return Training(data, [tokens.positions()], attributes)
 
-    def _read(self, X: Any) -> tuple[Matrix | SparseRows, np.ndarray]:
+    def _read(self, X: Any) -> tuple[Matrix | SparseInput, np.ndarray]:
         """Check input to predict on. Return a row per token, and where each sequence starts."""
         tokens = Reader(self._nouns, self._encoder or self.n_features_in_)
         for sequence in iterate(X, "X", "a list of sequences"):
@@ -245,7 +245,7 @@ class HybridTagger(StructuredEstimator):
     def _lattice(self, X: Any) -> Lattice:
         return self._lattice_of(*self._read(X))
 
-    def _lattice_of(self, features: Matrix | SparseRows, starts: np.ndarray) -> Lattice:
+    def _lattice_of(self, features: Matrix | SparseInput, starts: np.ndarray) -> Lattice:
         scores = self._scores(features, starts)
         transitions = self._checked_transitions(scores, 2)
         if forbidden := forbidden_by(self.constraints, self.classes_):

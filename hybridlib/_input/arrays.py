@@ -8,14 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
+from .._core.numerics.jit import jit
+from .._core.numerics.rows import Rows
+from .._core.training import Matrix
+
 Place: TypeAlias = Callable[[int], str]  # Says where a row of packed data came from.
 
 # Decoding adds scores along a sequence, so they need room below the largest float.
 LARGEST_SCORE = 1e290
 
 
-class DenseBlock(NamedTuple):
+class DenseVectors(NamedTuple):
     """Dense values at some rows and columns of a matrix. Those of a repeated row add up."""
 
     rows: np.ndarray
@@ -23,42 +26,36 @@ class DenseBlock(NamedTuple):
     values: np.ndarray
 
 
-class SparseRows(NamedTuple):
-    """The parts of a CSR array, plus dense blocks.
+class SparseInput(NamedTuple):
+    """Sparse rows plus dense vectors. Making a SciPy array takes longer than tagging a sentence."""
 
-    Making SciPy's own takes longer than scoring a short sentence.
-    """
-
-    data: np.ndarray
-    indices: np.ndarray
-    indptr: np.ndarray
+    rows: Rows
     shape: tuple[int, int]
-    blocks: Sequence[DenseBlock] = ()
+    vectors: Sequence[DenseVectors] = ()
 
-    def copy(self) -> "SparseRows":
-        parts = self.data.copy(), self.indices.copy(), self.indptr.copy()
-        return SparseRows(*parts, self.shape, self.blocks)
+    def copy(self) -> "SparseInput":
+        return self._replace(rows=Rows(*map(np.copy, self.rows)))
 
     def tocsr(self) -> sparse.csr_array:
-        data, indices, indptr = self._with_blocks() if self.blocks else self[:3]
+        starts, columns, values = self._with_vectors() if self.vectors else self.rows
         # Given offsets of 64 bits, SciPy widens the indices to match.
-        indptr = indptr.astype(np.int32) if len(data) < 2**31 else indptr
-        return sparse.csr_array((data, indices, indptr), shape=self.shape)
+        starts = starts.astype(np.int32) if len(values) < 2**31 else starts
+        return sparse.csr_array((values, columns, starts), shape=self.shape)
 
-    def _with_blocks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the parts, with the blocks' entries at the ends of their rows."""
-        sizes = np.diff(self.indptr)
-        added = (np.bincount(b.rows, minlength=len(sizes)) * len(b.columns) for b in self.blocks)
-        indptr = offsets(sum(added, sizes))
-        data, indices = np.empty(indptr[-1]), np.empty(indptr[-1], np.int32)
-        places = np.arange(len(self.data)) + np.repeat((indptr - self.indptr)[:-1], sizes)
-        data[places], indices[places] = self.data, self.indices
-        filled = (indptr[:-1] + sizes).tolist()
-        for rows, columns, values in self.blocks:
+    def _with_vectors(self) -> Rows:
+        """Return the rows, each with its vectors' entries at the end."""
+        own, sizes = self.rows, np.diff(self.rows.starts)
+        added = (np.bincount(v.rows, minlength=len(sizes)) * len(v.columns) for v in self.vectors)
+        starts = offsets(sum(added, sizes))
+        out = Rows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
+        places = np.arange(len(own.values)) + np.repeat((starts - own.starts)[:-1], sizes)
+        out.columns[places], out.values[places] = own.columns, own.values
+        filled = (starts[:-1] + sizes).tolist()
+        for rows, columns, values in self.vectors:
             for row, vector in zip(rows.tolist(), values, strict=True):
                 cells = slice(filled[row], filled[row] + len(columns))
-                data[cells], indices[cells], filled[row] = vector, columns, cells.stop
-        return data, indices, indptr
+                out.columns[cells], out.values[cells], filled[row] = columns, vector, cells.stop
+        return out
 
 
 def check_storage(X: Any, name: str) -> None:
@@ -96,10 +93,10 @@ def _is_exact_csr(X: sparse.csr_array) -> bool:
 def as_matrix(X: object, name: str) -> Matrix:
     """Return a 2-D input as a C-ordered or CSR array of float64, copying only if needed."""
     rows = as_rows(X, name)
-    return rows.tocsr() if isinstance(rows, SparseRows) else rows
+    return rows.tocsr() if isinstance(rows, SparseInput) else rows
 
 
-def as_rows(X: Any, name: str) -> np.ndarray | SparseRows:
+def as_rows(X: Any, name: str) -> np.ndarray | SparseInput:
     """As `as_matrix`, but leave a sparse matrix in parts."""
     check_storage(X, name)
     try:
@@ -119,21 +116,34 @@ def as_rows(X: Any, name: str) -> np.ndarray | SparseRows:
     used = slice(matrix.indptr[-1])
     values = np.ascontiguousarray(matrix.data[used], dtype=np.float64)
     indices, indptr = map(np.ascontiguousarray, (matrix.indices[used], matrix.indptr))
-    return SparseRows(values, indices, indptr, matrix.shape)
+    return SparseInput(Rows(indptr, indices, values), matrix.shape)
 
 
-def stacked(tables: list[np.ndarray | SparseRows], width: int) -> Matrix:
+def stacked(tables: list[np.ndarray | SparseInput], width: int) -> Matrix:
     """Return results of `as_rows` one below the other: sparse if any of them is."""
     dense = [table for table in tables if isinstance(table, np.ndarray)]
     if len(dense) == len(tables):
         return np.concatenate(dense or [np.empty((0, width))])
-    parts = [
-        table if isinstance(table, SparseRows) else sparse.csr_array(table) for table in tables
-    ]
-    indptr = offsets(np.concatenate([part.indptr[1:] - part.indptr[:-1] for part in parts]))
-    data = np.concatenate([part.data for part in parts])
-    indices = np.concatenate([part.indices for part in parts])
-    return SparseRows(data, indices, indptr, (len(indptr) - 1, width)).tocsr()
+    parts = [t.rows if isinstance(t, SparseInput) else rows_of(sparse.csr_array(t)) for t in tables]
+    starts = offsets(np.concatenate([part.starts[1:] - part.starts[:-1] for part in parts]))
+    columns = np.concatenate([part.columns for part in parts])
+    values = np.concatenate([part.values for part in parts])
+    return SparseInput(Rows(starts, columns, values), (len(starts) - 1, width)).tocsr()
+
+
+def rows_of(X: sparse.csr_array) -> Rows:
+    """Return the parts of a CSR array."""
+    return Rows(X.indptr, X.indices, np.ascontiguousarray(X.data))  # One value may stand for all.
+
+
+@jit
+def first_outside(table: np.ndarray, low: float, high: float) -> int:
+    """Return the first row that has NaN or a number outside [low, high), or else -1."""
+    for t in range(len(table)):
+        for k in range(table.shape[1]):
+            if not low <= table[t, k] < high:
+                return t
+    return -1
 
 
 def check_finite(X: Matrix, place: Place) -> None:
@@ -193,9 +203,9 @@ def as_weights(sample_weight: ArrayLike | None, n: int | None, unit: str) -> np.
     return weights
 
 
-def canonical(X: Matrix | SparseRows) -> Matrix:
+def canonical(X: Matrix | SparseInput) -> Matrix:
     """Return X with each entry stored once, as norms and kernels assume."""
-    X = X.tocsr() if isinstance(X, SparseRows) else X
+    X = X.tocsr() if isinstance(X, SparseInput) else X
     if isinstance(X, np.ndarray) or X.has_canonical_format:
         return X
     merged = X.copy()

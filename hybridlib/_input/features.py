@@ -7,11 +7,12 @@ from itertools import compress, count
 import numpy as np
 from scipy import sparse
 
-from .arrays import DenseBlock, Place, SparseRows, not_finite
+from .._core.numerics.rows import Rows
+from .arrays import DenseVectors, Place, SparseInput, not_finite
 from .entries import drop_unused, read_plain
 from .name_index import NameIndex, Names, pack_names
 from .spelling import Entries, VectorLengths, spell_out, vector_names
-from .stack import RowParts, Stack, ones
+from .stack import Stack, ones
 
 _BATCH = 512  # The most tokens whose names are held at once: few enough for the CPU's cache.
 _ENOUGH_TOKENS = 20  # Fewer may all be new by chance.
@@ -72,9 +73,9 @@ class Encoding:
             entries = read_plain(batch, self._lengths)
             self._append(entries or spell_out(batch, self._lengths, self._place_in_batch))
 
-    def rows(self) -> SparseRows:
+    def rows(self) -> SparseInput:
         """End the stream, and return its matrix."""
-        blocks = list(map(self._block, list(self._vectors))) if self._vectors else ()
+        vectors = list(map(self._dense, list(self._vectors))) if self._vectors else ()
         n_tokens, n_features = self._stack.n_rows, self._encoder.n_features
         if n_tokens >= _ENOUGH_TOKENS and n_features and self._is_foreign():
             warnings.warn(
@@ -83,7 +84,7 @@ class Encoding:
                 "the training set's.",
                 stacklevel=2,
             )
-        return SparseRows(*self._stack.whole(), (n_tokens, n_features), blocks)
+        return SparseInput(self._stack.whole(), (n_tokens, n_features), vectors)
 
     def learnt(self, weights: np.ndarray) -> tuple[sparse.csr_array, Encoder]:
         """End a stream of tokens with these weights. Apply min_freq, and return the encoder too."""
@@ -141,13 +142,13 @@ class Encoding:
         n, n_known, all_ones = drop_unused(
             columns, values, starts, self._stack.n_entries, keep_zeros
         )
-        self._stack.add(RowParts(values[:n], columns[:n], starts), all_ones)
+        self._stack.add(Rows(starts, columns[:n], values[:n]), all_ones)
         self._n_given += len(columns)
         self._n_known += n_known
         if len(names.bounds) > len(self._sample.bounds):
             self._sample = names
 
-    def _block(self, key: str) -> DenseBlock:
+    def _dense(self, key: str) -> DenseVectors:
         """Hand over the vectors under a key, less the entries that have no column."""
         rows, numbers = self._vectors.pop(key)
         values = np.frombuffer(numbers, np.float64).reshape(len(rows), -1)
@@ -158,7 +159,7 @@ class Encoding:
         known = columns >= 0
         self._n_given += values.size
         self._n_known += len(rows) * len(columns[known])
-        return DenseBlock(
+        return DenseVectors(
             np.array(rows), columns[known], values if known.all() else values[:, known]
         )
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .arrays import Matrix, SparseRows, as_rows, check_finite, segment_of, stacked
+from .arrays import Matrix, SparseInput, as_rows, check_finite, segment_of, stacked
 from .features import Encoder, Encoding
 from .labels import Labelled, named_labels
 from .lazy import copied, settled
@@ -77,7 +77,7 @@ class Reader:
         self._unread_y = iter(()) if trained_on is not None else _label_lists(y, "y")
         encoder = trained_on if isinstance(trained_on, Encoder) else None
         self._encoding = Encoding(encoder, self.kept.place, min_freq)
-        self._tables: list[np.ndarray | SparseRows] = []
+        self._tables: list[np.ndarray | SparseInput] = []
         self._width: Any = None if encoder else trained_on  # None stands for named features.
         self._source = "" if trained_on is None else "the tagger was trained on"
 
@@ -110,7 +110,7 @@ class Reader:
             self.first_tokens += map(copied, tokens[: _FIRST_TOKENS - len(self.first_tokens)])
         self._encoding.add(tokens)
 
-    def rows(self) -> Matrix | SparseRows:
+    def rows(self) -> Matrix | SparseInput:
         """End the stream, and return every row that was kept: sparse if any sequence is."""
         if self._width is None:
             return self._encoding.rows()
@@ -164,7 +164,7 @@ def _label_lists(y: Any, name: str) -> Iterator[list[Any] | None]:
         yield None if row is None else list(iterate(row, f"{name}[{i}]", expected))
 
 
-def _read_sequence(item: Any, i: int, nouns: Nouns) -> list[Any] | np.ndarray | SparseRows:
+def _read_sequence(item: Any, i: int, nouns: Nouns) -> list[Any] | np.ndarray | SparseInput:
     if type(item) is list and item and _is_plainly_named(item[0]):
         return item  # The tests below would all end here too, but slowly.
     example = f"{nouns.example} {i}"

@@ -1,16 +1,8 @@
 """A sparse matrix that grows by batches of rows."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-
-class RowParts(NamedTuple):
-    """The parts of some rows, whose `starts` count from the first entry of the whole matrix."""
-
-    values: np.ndarray
-    columns: np.ndarray
-    starts: np.ndarray
+from .._core.numerics.rows import Rows
 
 
 def ones(n: int) -> np.ndarray:
@@ -23,12 +15,12 @@ class Stack:
 
     def __init__(self) -> None:
         self.n_rows = self.n_entries = 0
-        self._first: RowParts | None = None
+        self._first: Rows | None = None
         # These grow in place, where joining a list of arrays would need twice the memory.
         self._values, self._columns, self._starts = bytearray(), bytearray(), bytearray(8)
 
-    def add(self, batch: RowParts, all_ones: bool) -> None:
-        """Take over a batch."""
+    def add(self, batch: Rows, all_ones: bool) -> None:
+        """Take over a batch, whose `starts` count from the first entry of the whole matrix."""
         if self._first:
             self._store(self._first, bool((self._first.values == 1).all()))
             self._first = None
@@ -39,15 +31,15 @@ class Stack:
         self.n_rows += len(batch.starts) - 1
         self.n_entries += len(batch.columns)
 
-    def whole(self) -> RowParts:
+    def whole(self) -> Rows:
         """Return all the rows. No more may be added."""
-        return self._first or RowParts(
-            np.frombuffer(self._values, np.float64) if self._values else ones(self.n_entries),
-            np.frombuffer(self._columns, np.int32),
+        return self._first or Rows(
             np.frombuffer(self._starts, np.int64),
+            np.frombuffer(self._columns, np.int32),
+            np.frombuffer(self._values, np.float64) if self._values else ones(self.n_entries),
         )
 
-    def _store(self, batch: RowParts, all_ones: bool) -> None:
+    def _store(self, batch: Rows, all_ones: bool) -> None:
         if self._values or not all_ones:
             if not self._values:
                 self._values += np.ones(batch.starts[0]).data
