@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .labelled import Problem
+from .labelled import Targets
 from .losses.protocol import Loss, add_residual, measure
 from .models.coupling import Coupling, read_scores
 from .models.protocol import Model, shared_of
@@ -63,30 +63,30 @@ class Gauge:
 
     excess = 0.0  # the part of the last measurement's gaps that no step on these examples can close
 
-    def __init__(self, model: Model, problem: Problem) -> None:
-        self.model, self.problem, self.work = model, problem, make_workspace(model)
+    def __init__(self, model: Model, targets: Targets) -> None:
+        self.model, self.targets, self.work = model, targets, make_workspace(model)
 
     def measure(self, loss: Loss, w: Table) -> np.ndarray:
         """Return two rows: each example's loss at the table w and its gap, both times cᵢ."""
-        model, problem, work = self.model, self.problem, self.work
-        out, A = np.zeros((2, len(problem.lengths))), shared_of(model, w)
-        for run in short_calls(model.effort, problem.n_labels):
-            _measure(loss, problem, model.coupling, w, A, work, run.start, run.stop, out)
+        model, targets, work = self.model, self.targets, self.work
+        out, A = np.zeros((2, len(targets.lengths))), shared_of(model, w)
+        for run in short_calls(model.effort, targets.n_labels):
+            _measure(loss, targets, model.coupling, w, A, work, run.start, run.stop, out)
         return out
 
     def residual(self, loss: Loss) -> Table:
         """Return the table of Σ residual·φ = λv: with a kernel, the slides' representation of w."""
-        model, problem, work = self.model, self.problem, self.work
-        own = padded_zeros(len(problem.y), problem.n_labels)
-        shared = padded_zeros(model.data.structure.shared_rows, problem.n_labels)
-        _add_residuals(loss, problem, own, shared, work)
+        model, targets, work = self.model, self.targets, self.work
+        own = padded_zeros(len(targets.y), targets.n_labels)
+        shared = padded_zeros(model.data.structure.shared_rows, targets.n_labels)
+        _add_residuals(loss, targets, own, shared, work)
         return model.expand(own, shared)
 
 
 @jit
 def _measure(
     loss: Loss,
-    problem: Problem,
+    targets: Targets,
     coupling: Coupling,
     w: Table,
     A: Shared,
@@ -96,15 +96,15 @@ def _measure(
     out: np.ndarray,
 ) -> None:
     for i in range(start, stop):
-        S = work.initial[: problem.starts[i + 1] - problem.starts[i]]
-        read_scores(coupling, problem.starts[i], w, S)
-        value, gap = measure(loss, problem, i, S, A, work)
-        out[0, i], out[1, i] = problem.sample_weight[i] * value, problem.sample_weight[i] * gap
+        S = work.initial[: targets.starts[i + 1] - targets.starts[i]]
+        read_scores(coupling, targets.starts[i], w, S)
+        value, gap = measure(loss, targets, i, S, A, work)
+        out[0, i], out[1, i] = targets.sample_weight[i] * value, targets.sample_weight[i] * gap
 
 
 @jit
 def _add_residuals(
-    loss: Loss, problem: Problem, own: Table, shared: Shared, work: Workspace
+    loss: Loss, targets: Targets, own: Table, shared: Shared, work: Workspace
 ) -> None:
-    for i in range(len(problem.lengths)):
-        add_residual(loss, problem, i, own[problem.starts[i] : problem.starts[i + 1]], shared, work)
+    for i in range(len(targets.lengths)):
+        add_residual(loss, targets, i, own[targets.starts[i] : targets.starts[i + 1]], shared, work)

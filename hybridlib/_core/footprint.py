@@ -13,7 +13,7 @@ from .training import TrainingSet
 
 _BYTES_PER_FEATURE = 100.0  # while a linear model is prepared
 _BYTES_PER_VALUE = 36.0  # of X, in all the forms that it keeps
-_CACHE_OVERHEAD = 1.25  # for the blocks of a Gram matrix that are being computed
+_CACHE_OVERHEAD = 1.25  # for the slabs of a Gram matrix that are being computed
 # Tables of weights. Ascent has its own, and balancing's index or the fitted model. Proximal steps
 # keep more, and an audit makes three for a time. L-BFGS remembers twenty, and SciPy copies them.
 _ASCENT, _PROXIMAL, _LBFGS = 3, 10, 44
@@ -34,8 +34,8 @@ def require_room_to_prepare(data: TrainingSet) -> None:
 
 def require_room_to_solve(objective: Objective, solver: str, is_warm: bool) -> None:
     """Refuse a solve whose model, tables, scratch space and dual variables would not fit."""
-    model, problem, loss, penalty, _ = objective
-    data, structure, width = model.data, model.data.structure, padded(problem.n_labels)
+    model, targets, loss, penalty, _ = objective
+    data, structure, width = model.data, model.data.structure, padded(targets.n_labels)
     if solver in ("cg", "lbfgs"):
         tables, n_duals = _LBFGS, 0.0
     else:
@@ -48,7 +48,7 @@ def require_room_to_solve(objective: Objective, solver: str, is_warm: bool) -> N
         n_bytes = _BYTES_PER_VALUE * len(model.coupling.read.columns)
         tables += _SEEN_INDEX if isinstance(model, SeenModel) else 1  # or the fitted weights
     scratch = _OWN_SCRATCH * data.heights.max() + _SHARED_SCRATCH * structure.shared_rows
-    n_values = width * float(scratch + len(problem.y)) + tables * len(model.metric) * model.columns
+    n_values = width * float(scratch + len(targets.y)) + tables * len(model.metric) * model.columns
     require_memory(
         n_bytes + 8 * (n_values + n_duals),
         f"Fitting {len(data.y)} tokens with {data.X.shape[1]} features and "

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .numerics.jit import accessor, step
+from .numerics.jit import accessor, inlined
 from .numerics.simd import LANES, Table, load, padded_copy, store
 from .structures.protocol import Labels, Scores
 from .structures.shared import FreeCells
@@ -13,7 +13,7 @@ from .training import TrainingSet
 COSTS = ("hamming", "zero_one")
 
 
-class Problem(NamedTuple):
+class Targets(NamedTuple):
     """Example i has rows starts[i] to starts[i + 1] of all the scores. Its nodes' come first."""
 
     n_labels: int
@@ -26,7 +26,7 @@ class Problem(NamedTuple):
     costs: Table  # of each true label and each given one; with no rows, 1 for any wrong label
 
 
-def make_problem(data: TrainingSet, cost: str | np.ndarray) -> Problem:
+def make_targets(data: TrainingSet, cost: str | np.ndarray) -> Targets:
     """``cost`` is one of COSTS, or has an entry for each true and each predicted label."""
     structure = data.structure
     y = np.full(structure.starts[-1], -1, np.int32)
@@ -35,7 +35,7 @@ def make_problem(data: TrainingSet, cost: str | np.ndarray) -> Problem:
         decomposes, costs = cost == "hamming" or bool(data.lengths.max() == 1), np.zeros((0, 1))
     else:
         decomposes, costs = True, cost
-    return Problem(
+    return Targets(
         n_labels=int(structure.n_labels),
         starts=structure.starts,
         lengths=structure.lengths,
@@ -48,28 +48,28 @@ def make_problem(data: TrainingSet, cost: str | np.ndarray) -> Problem:
 
 
 @accessor
-def truth_of(problem: Problem, i: int) -> Labels:
+def truth_of(targets: Targets, i: int) -> Labels:
     """Return an example's true labelling."""
-    return problem.y[problem.starts[i] : problem.starts[i] + problem.lengths[i]]
+    return targets.y[targets.starts[i] : targets.starts[i] + targets.lengths[i]]
 
 
-@step
-def label_cost(problem: Problem, i: int, node: int, label: int) -> float:
+@inlined
+def label_cost(targets: Targets, i: int, node: int, label: int) -> float:
     """Return what a node's label adds to a Δ that decomposes."""
-    truth = problem.y[problem.starts[i] + node]
-    if len(problem.costs):
-        return problem.costs[truth, label]
+    truth = targets.y[targets.starts[i] + node]
+    if len(targets.costs):
+        return targets.costs[truth, label]
     return 0.0 if label == truth else 1.0
 
 
-@step
-def add_costs(problem: Problem, i: int, S: Scores) -> None:
+@inlined
+def add_costs(targets: Targets, i: int, S: Scores) -> None:
     """Add a Δ that decomposes to an example's scores, so that they give f + Δ."""
-    for node, truth in enumerate(truth_of(problem, i)):
+    for node, truth in enumerate(truth_of(targets, i)):
         true_score = S[node, truth]
         for k in range(0, S.shape[1], LANES):
-            if len(problem.costs):
-                store(S, node, k, load(S, node, k) + load(problem.costs, truth, k))
+            if len(targets.costs):
+                store(S, node, k, load(S, node, k) + load(targets.costs, truth, k))
             else:
                 store(S, node, k, load(S, node, k) + 1.0)
         S[node, truth] = true_score

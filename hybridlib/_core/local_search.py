@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from .numerics.jit import jit, step
+from .numerics.jit import inlined, jit
 from .structures.graph.elimination import incidence, linked
 
 _FORBIDDEN = -1e300  # stands for -inf, so that a search can count what a labelling breaks
@@ -94,7 +94,7 @@ def _iterate_modes(
 _climb = jit(_iterate_modes, allocates=True)
 
 
-@step
+@inlined
 def _mode(
     S: np.ndarray,
     B: np.ndarray,

@@ -1,7 +1,7 @@
 """The penalty on the weights, its soft threshold, and its part of the duality gap.
 
 A dual point gives v = Σ residual·φ / λ. Its weights are v, shrunk towards 0 by a *cut* of l1/λ.
-Other code carries the cuts, one for each row of a table, and hands them to the steps here. Without
+Other code carries the cuts, one for each row of a table, and hands them to the functions here. Without
 an L1 penalty there are none.
 """
 
@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .numerics.jit import jit, step
-from .numerics.rows import entry
+from .numerics.jit import inlined, jit
+from .numerics.rows import value_at
 from .numerics.simd import LANES, Table, Vector, load, maximum, minimum, splat, store, total
 
 NO_CUTS = np.zeros(0)
@@ -69,13 +69,13 @@ class Penalty(NamedTuple):
         return self.lam * (space.inner(v, v) / 2 + kinks)
 
 
-@step
+@inlined
 def shrunk(v: Vector, cut: float) -> Vector:
     """Return sign(v)·max(|v| - cut, 0), the soft threshold."""
     return v - maximum(minimum(v, cut), -cut)
 
 
-@step
+@inlined
 def shrunk_cell(v: float, cut: float) -> float:
     """As `shrunk`, for one weight."""
     return v - max(min(v, cut), -cut)
@@ -86,7 +86,7 @@ def shrink_rows(v: Table, cuts: np.ndarray, out: Table) -> None:
     """Fill a table, which may be v, with v's weights."""
     for t in range(len(v)):
         for k in range(0, v.shape[1], LANES):
-            store(out, t, k, shrunk(load(v, t, k), entry(cuts, t)))
+            store(out, t, k, shrunk(load(v, t, k), value_at(cuts, t)))
 
 
 @jit

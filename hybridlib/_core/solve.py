@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 
 from .footprint import require_room_to_solve
-from .labelled import make_problem
+from .labelled import make_targets
 from .losses.log.block import Block
 from .losses.log.smo import Smo
 from .losses.protocol import Loss, State
@@ -102,15 +102,15 @@ def solve(
     ``relaxation`` comes with incomplete labels on relaxed graphs, which only a primal solver takes.
     """
     check_support(solver, type(model), loss, penalty)
-    data, problem = model.data, make_problem(model.data, cost)
+    data, targets = model.data, make_targets(model.data, cost)
     shapes = type(model).__name__, [X.shape[1] for X in data.inputs], data.structure
-    labels = problem.y if data.allowed is None else data.allowed
-    key = joblib.hash((_STATE_VERSION, shapes, problem.decomposes, labels))
+    labels = targets.y if data.allowed is None else data.allowed
+    key = joblib.hash((_STATE_VERSION, shapes, targets.decomposes, labels))
     scale = float(model.curvature.sum() / data.sample_weight.sum())  # the typical ‖x‖²
     lowest, highest = scale / _SIMILAR_SCALE, scale * _SIMILAR_SCALE
     if not (start and start["key"] == key and lowest <= start["scale"] <= highest):
         start = {}
-    objective = Objective(model, problem, loss, penalty, relaxation)
+    objective = Objective(model, targets, loss, penalty, relaxation)
     if relaxation and not SOLVERS[solver].needs_gradient:
         solver = "lbfgs"
     require_room_to_solve(objective, solver, bool(start))

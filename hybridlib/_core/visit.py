@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .labelled import Problem
+from .labelled import Targets
 from .models.coupling import read_scores, write_change
 from .models.protocol import Batch, Model
-from .numerics.jit import step
+from .numerics.jit import inlined
 from .numerics.rows import entries_of, gather, gather_cell, scatter, scatter_cell
 from .numerics.simd import Table, padded_zeros
 from .numerics.tables import add, assign, clear, dot
@@ -51,7 +51,7 @@ def make_workspace(model: Model) -> Workspace:
 class Visit(NamedTuple):
     """The example in hand."""
 
-    problem: Problem
+    targets: Targets
     batch: Batch
     work: Workspace
     example: int
@@ -60,22 +60,22 @@ class Visit(NamedTuple):
     local_rows: int
 
 
-@step
-def begin(problem: Problem, batch: Batch, index: int, work: Workspace) -> Visit:
+@inlined
+def begin(targets: Targets, batch: Batch, index: int, work: Workspace) -> Visit:
     """Read the scores of a batch's example."""
     i = batch.examples[index]
-    T = problem.starts[i + 1] - problem.starts[i]
-    visit = Visit(problem, batch, work, i, T, batch.rows[index], batch.local_rows[index])
+    T = targets.starts[i + 1] - targets.starts[i]
+    visit = Visit(targets, batch, work, i, T, batch.rows[index], batch.local_rows[index])
     read_scores(batch.coupling, visit.row, batch.table, work.initial[:T])
     clear(work.change[:T])
     clear(work.local[: visit.local_rows])
     return visit
 
 
-@step
+@inlined
 def finish(visit: Visit) -> None:
     """Write the visit's change to the model."""
-    batch, free = visit.batch, visit.problem.free
+    batch, free = visit.batch, visit.targets.free
     write_change(batch.coupling, visit.row, visit.work.change[: visit.height], batch.table)
     if not batch.shared_cut:
         return
@@ -88,7 +88,7 @@ def finish(visit: Visit) -> None:
                 _shrink_shared(batch, j, k)
 
 
-@step
+@inlined
 def _shrink_shared(batch: Batch, j: int, k: int) -> None:
     """Carry the change of one of A's weights over to its v, and shrink that again."""
     A, v = batch.shared, batch.shared_v
@@ -96,7 +96,7 @@ def _shrink_shared(batch: Batch, j: int, k: int) -> None:
     A[j, k] = shrunk_cell(v[j, k], batch.shared_cut)
 
 
-@step
+@inlined
 def refresh(visit: Visit) -> None:
     """Bring ``work.scores`` up to date."""
     batch, work = visit.batch, visit.work
@@ -105,7 +105,7 @@ def refresh(visit: Visit) -> None:
     add(S, 1.0, work.initial[: visit.height])
 
 
-@step
+@inlined
 def probe_all(visit: Visit, own: Scores, shared: Counts) -> float:
     """Return ‖d‖²/λ for a direction d with these counts. It must be the visit's first move."""
     batch, work = visit.batch, visit.work
@@ -115,26 +115,26 @@ def probe_all(visit: Visit, own: Scores, shared: Counts) -> float:
     return rate + batch.shared_step * dot(shared, shared)
 
 
-@step
+@inlined
 def shift_all(visit: Visit, own: Scores, shared: Counts, amount: float) -> None:
     """Record that weighted mass has moved in the direction that `probe_all` was given."""
     batch, work = visit.batch, visit.work
     assign(work.change, -amount, own)
     assign(work.local, -amount, work.local[: visit.local_rows])
-    add_counts(visit.problem.free, batch.shared, -amount * batch.shared_step, shared)
+    add_counts(visit.targets.free, batch.shared, -amount * batch.shared_step, shared)
 
 
-@step
+@inlined
 def _write(visit: Visit, cell: Any, amount: float, local: Table, A: Shared) -> None:
     """Change a listed cell's residual."""
     batch = visit.batch
     if not cell.is_shared:
         scatter_cell(batch.local.write, visit.row + cell.row, cell.column, amount, local)
-    elif is_free(visit.problem.free, cell.row, cell.column):
+    elif is_free(visit.targets.free, cell.row, cell.column):
         A[cell.row, cell.column] += batch.shared_step * amount
 
 
-@step
+@inlined
 def probe(visit: Visit, region: Region) -> tuple[float, float]:
     """Return f(up) - f(down) in a region, and the rate ‖φ(up) - φ(down)‖²/λ at which it falls.
 
@@ -164,7 +164,7 @@ def probe(visit: Visit, region: Region) -> tuple[float, float]:
     return gain, max(rate, 0.0)
 
 
-@step
+@inlined
 def shift(visit: Visit, region: Region, amount: float) -> None:
     """Record that weighted mass has moved from down to up in a region."""
     batch, work = visit.batch, visit.work

@@ -26,7 +26,7 @@ from .._input.labels import check_labels, checked_indices, label_array, require_
 from .._input.lazy import settled
 from .base import HybridEstimator
 from .temperature import LogLikelihood
-from .training import Training
+from .training import PreparedFit
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -164,7 +164,7 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> PreparedFit:
         blank = copy.copy(self)  # scikit-learn notes the columns on the estimator that it is given.
         is_gram = self.kernel == "precomputed"
         X, y = blank._read_matrix(X, reset=True, dense=is_gram), _training_labels(y)
@@ -180,7 +180,7 @@ class HybridClassifier(ClassifierMixin, HybridEstimator):
             X, Chains(np.arange(len(rows) + 1), len(classes)), indices, weights[rows]
         )
         columns = {k: v for k, v in vars(blank).items() if k.endswith("_in_")}
-        return Training(data, [rows], columns | {"classes_": classes})
+        return PreparedFit(data, [rows], columns | {"classes_": classes})
 
     def _log_likelihood(self, X: Any, y: Any) -> LogLikelihood:
         X, starts = self._read(X)

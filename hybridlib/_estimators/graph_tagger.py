@@ -15,9 +15,9 @@ from .._input.parameters import check_parameters
 from .._input.sequences import Layout, Reader
 from .._storage.parts import Part
 from .lattice import Lattice
-from .relaxed import RelaxedLattice, RelaxedTraining
+from .relaxed import RelaxedFit, RelaxedLattice
 from .structured import StructuredEstimator
-from .training import Training
+from .training import PreparedFit
 
 Shapes = tuple[np.ndarray, np.ndarray, np.ndarray, int, bool]  # the arguments of `Graphs`
 
@@ -47,7 +47,7 @@ class HybridGraphTagger(StructuredEstimator):
     max_width : int, optional
         A graph that is no wider stays exact. A wider one is *relaxed*, in training and in
         prediction: it is covered by subgraphs of this width, which are made to agree. Its loss and
-        its log Z are then upper bounds, and its labels and marginals are approximate. Training on
+        its log Z are then upper bounds, and its labels and marginals are approximate. PreparedFit on
         a relaxed graph needs kernel="linear". The default, None, relaxes nothing.
 
     Attributes
@@ -91,7 +91,7 @@ class HybridGraphTagger(StructuredEstimator):
         """The column of each clique feature, if they have names."""
         return self._vocabulary("clique_")
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> PreparedFit:
         nodes = Reader(NODES, None, self.min_freq, y)
         cliques = Reader(CLIQUES, None, self.min_freq)
         reader = GraphReader(nodes, cliques)
@@ -116,7 +116,7 @@ class HybridGraphTagger(StructuredEstimator):
             data = TrainingSet(
                 features, structure, labels, weights[kept], clique_X, allowed=allowed
             )
-            return Training(data, positions, attributes, graphs=(clique_starts, members))
+            return PreparedFit(data, positions, attributes, graphs=(clique_starts, members))
         if self.kernel != "linear":
             raise ValueError(
                 f"Example {kept[np.argmax(structure.n_copies > 1)]} is wider than max_width="
@@ -125,7 +125,7 @@ class HybridGraphTagger(StructuredEstimator):
             )
         tie = partial(structure.training_set, features, weights[kept], clique_X)
         lam, truth = float(self.lam), (labels, allowed)
-        return RelaxedTraining(
+        return RelaxedFit(
             tie(*truth, lam),
             positions,
             attributes,

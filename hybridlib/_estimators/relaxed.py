@@ -11,11 +11,11 @@ from .._core.models.protocol import Weights
 from .._core.relaxation import Relaxation
 from .._core.training import TrainingSet
 from .lattice import Lattice
-from .training import Training
+from .training import PreparedFit
 
 
 @dataclass(kw_only=True)
-class RelaxedTraining(Training):
+class RelaxedFit(PreparedFit):
     """`data` holds the graphs' narrow pieces, with private features whose values depend on lam."""
 
     relaxation: Relaxation
@@ -29,7 +29,7 @@ class RelaxedTraining(Training):
             self.data = self.tie(*self.truth, self.lam)
         super().fit(estimator)
 
-    def _with_best_labels(self, S: np.ndarray, A: np.ndarray, B: np.ndarray | None) -> Training:
+    def _with_best_labels(self, S: np.ndarray, A: np.ndarray, B: np.ndarray | None) -> PreparedFit:
         y = best_labels(self.relaxation, *self.relaxation.gathered(S, A, B))[0]
         return replace(self, data=self.tie(y, None, self.lam), truth=(y, None), _filled_in=None)
 

@@ -19,7 +19,7 @@ from .explanation import explain_lead
 from .lattice import Lattice
 from .spans import find_spans
 from .structured import StructuredEstimator
-from .training import Training
+from .training import PreparedFit
 
 _MANY = 64  # From this many labels and tokens, skipping transitions of 0 repays listing the rest.
 _THRESHOLD = (lambda v: is_number(v) and 0 < v <= 1, "None, or a number above 0 and at most 1")
@@ -215,7 +215,7 @@ class HybridTagger(StructuredEstimator):
         lattice = self._lattice_of(features, starts)
         return explain_lead(self, canonical(features), lattice, position, against)
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> PreparedFit:
         tokens, dropped = Reader(self._nouns, None, self.min_freq, y), self._dropped(sample_weight)
         for i, sequence in enumerate(iterate(X, "X", "a list of sequences")):
             tokens.add(sequence, i in dropped)
@@ -230,7 +230,7 @@ class HybridTagger(StructuredEstimator):
         forbidden = forbidden_by(self.constraints, classes)
         if forbidden and isinstance(self.constraints, str):
             warn_if_broken(self.constraints, forbidden, data, tokens.kept)
-        return Training(data, [tokens.positions()], attributes)
+        return PreparedFit(data, [tokens.positions()], attributes)
 
     def _read(self, X: Any) -> tuple[Matrix | SparseInput, np.ndarray]:
         """Check input to predict on. Return a row per token, and where each sequence starts."""

@@ -46,12 +46,12 @@ class Trainable(Settings, BaseEstimator, ABC):
         check_support(self.solver, _model_kind(self), hybrid_loss(self.alpha), penalty)
 
     @abstractmethod
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> "Training":
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> "PreparedFit":
         """Check and pack training input, leaving the estimator as it is."""
 
 
 @dataclass
-class Training:
+class PreparedFit:
     """Training input, checked and packed for the core. Lists follow `data.inputs`."""
 
     data: TrainingSet  # Without the examples that are empty or weigh nothing.
@@ -62,9 +62,9 @@ class Training:
     cost: str | np.ndarray = "hamming"
     relaxation: Relaxation | None = None  # whose pieces `data` holds
     _model: Model | None = None
-    _filled_in: "tuple[float, Training] | None" = None  # with the lam that chose its labels
+    _filled_in: "tuple[float, PreparedFit] | None" = None  # with the lam that chose its labels
 
-    def with_features_of(self, fitted: Trainable, X: Matrix) -> "Training":
+    def with_features_of(self, fitted: Trainable, X: Matrix) -> "PreparedFit":
         """Take over a fitted tagger's vocabulary, if it has one. X is the input as it reads it."""
         if not self.attributes.get("_encoder"):
             return self
@@ -116,7 +116,7 @@ class Training:
             and not (needs_lbfgs and estimator.l1)
         )
 
-    def _completed(self, estimator: Trainable) -> "Training":
+    def _completed(self, estimator: Trainable) -> "PreparedFit":
         """Fill in the best allowed labels of the nearest model that can sum over them."""
         if not (self._filled_in and self._filled_in[0] == estimator.lam):
             nearest = copy.copy(estimator)
@@ -133,7 +133,9 @@ class Training:
             self._filled_in = estimator.lam, self._with_best_labels(S, A, B)
         return self._filled_in[1]
 
-    def _with_best_labels(self, S: np.ndarray, A: np.ndarray, B: np.ndarray | None) -> "Training":
+    def _with_best_labels(
+        self, S: np.ndarray, A: np.ndarray, B: np.ndarray | None
+    ) -> "PreparedFit":
         y = best(self.data.structure, S, A, B)[0]
         return replace(self, data=self.data._replace(y=y, allowed=None), _filled_in=None)
 
@@ -169,7 +171,7 @@ class Training:
         return fitted
 
 
-def prepare(estimator: Trainable, X: Any, y: Any, sample_weight: Any = None) -> Training:
+def prepare(estimator: Trainable, X: Any, y: Any, sample_weight: Any = None) -> PreparedFit:
     """Check the parameters and the input of a fit, leaving the estimator as it is."""
     estimator._check_parameters()
     training = estimator._read_training(X, y, sample_weight)

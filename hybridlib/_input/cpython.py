@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numba import types
 
-from .._core.numerics.jit import jit, step
+from .._core.numerics.jit import inlined, jit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,18 +46,18 @@ POSITION, KEY, VALUE, _SIZE = range(4)
 N_RESULTS = 4
 
 
-@step
+@inlined
 def _address(array: np.ndarray, i: int) -> int:
     return int(np.intp(array.ctypes.data)) + i * array.itemsize
 
 
-@step
+@inlined
 def same_bytes(left: np.ndarray, i: int, right: np.ndarray, j: int, n: int) -> bool:
     """Tell whether left[i : i + n] equals right[j : j + n]."""
     return _compare_bytes(_address(left, i), _address(right, j), n) == 0
 
 
-@step
+@inlined
 def type_of(item: int) -> int:
     """Return an object's type."""
     kind = _type(item)
@@ -65,13 +65,13 @@ def type_of(item: int) -> int:
     return kind
 
 
-@step
+@inlined
 def next_item(mapping: int, out: np.ndarray) -> None:
     """Fetch a dict's next KEY and VALUE. POSITION must be 0 for its first."""
     _next_item(mapping, _address(out, POSITION), _address(out, KEY), _address(out, VALUE))
 
 
-@step
+@inlined
 def note_item(notes: int, number: int, out: np.ndarray) -> bool:
     """Append a number, the KEY and the VALUE to a list. Return False if memory ran out."""
     boxed = _new_int(number)
@@ -81,7 +81,7 @@ def note_item(notes: int, number: int, out: np.ndarray) -> bool:
     return not failed
 
 
-@step
+@inlined
 def as_float(number: int) -> float:
     """Return a bool, int or float as a float, or NaN if it is too large for one."""
     value = _as_float(number)
@@ -91,7 +91,7 @@ def as_float(number: int) -> float:
     return value
 
 
-@step
+@inlined
 def write_utf8(string: int, ending: int, text: np.ndarray, start: int, out: np.ndarray) -> int:
     """Write a string and one more byte from text[start], if they fit, and return where they end.
 

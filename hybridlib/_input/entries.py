@@ -13,7 +13,7 @@ from .._core.numerics.jit import ZERO
 from . import cpython
 from .cpython import KEY, POSITION, VALUE, jit_with_gil
 from .name_index import Names
-from .spelling import Entries, Vector, VectorLengths, as_vector
+from .spelling import Entries, TokenVector, VectorLengths, as_vector
 
 # Addresses differ between processes, so cached code must be given them.
 _TYPES = np.array(list(map(id, (dict, list, tuple, np.ndarray, str, bool, int, float))), np.intp)
@@ -48,7 +48,7 @@ def read_plain(tokens: list[object], lengths: VectorLengths) -> Entries | None:
             return None
         if vector is None or len(vector) != lengths[key]:
             return None
-        vectors.append(Vector(token, key, vector))
+        vectors.append(TokenVector(token, key, vector))
     return Entries(Names(text, bounds[: n + 1]), values, starts, vectors)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.numerics.jit import step
+from .._core.numerics.jit import inlined
 from .._core.numerics.simd import prefetch
 from .cpython import jit_with_gil, same_bytes
 
@@ -107,7 +107,7 @@ def _enlarged(array: np.ndarray, size: int) -> np.ndarray:
     return larger
 
 
-@step
+@inlined
 def _hash(text: np.ndarray, start: int, stop: int) -> int:
     code = np.uint64(0xCBF29CE484222325)  # FNV-1a
     for i in range(np.uintp(start), np.uintp(stop)):

@@ -22,7 +22,7 @@ _NUMBERS = (float, int, np.bool_, Real, Decimal)
 VectorLengths = dict[str, int]  # The length of the vector under each key.
 
 
-class Vector(NamedTuple):
+class TokenVector(NamedTuple):
     """A token's features "key:0", "key:1" and so on."""
 
     token: int
@@ -36,7 +36,7 @@ class Entries(NamedTuple):
     names: Names
     values: np.ndarray  # One for each name, and perhaps room for more.
     starts: np.ndarray  # Where each token's names start, followed by their number.
-    vectors: list[Vector]
+    vectors: list[TokenVector]
 
 
 def spell_out(tokens: list[object], lengths: VectorLengths, place: Place) -> Entries:
@@ -86,7 +86,7 @@ class Spelling:
         self.names: list[str] = []
         self.values: list[float] = []
         self.starts = [0]
-        self.vectors: list[Vector] = []
+        self.vectors: list[TokenVector] = []
 
     def add(self, token: Any) -> None:
         """Append a token's features."""
@@ -149,7 +149,7 @@ class Spelling:
             self.names += vector_names(key, len(values))
             self.values += values.tolist()
         elif len(values) == self._lengths[key]:
-            self.vectors.append(Vector(len(self.starts) - 1, key, values))
+            self.vectors.append(TokenVector(len(self.starts) - 1, key, values))
         else:
             raise ValueError(
                 f"feature {key!r} is a vector of length {len(values)}, but it had length "

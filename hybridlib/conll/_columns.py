@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from hybridlib.conll import _faults
-from hybridlib.conll._faults import Cells, Rows
+from hybridlib.conll._faults import Cells, Fields
 from hybridlib.conll._lines import MARKED, Lines, fault
 from hybridlib.tags._labels import parse
 
@@ -18,7 +18,7 @@ _ESCAPED_QUOTE = re.compile(r'(?:^|[ \t])"[^"\t]*(?:""[^"\t]*)+"(?:[ \t]|$)')
 
 def split_columns(
     lines: Lines, header: Lines, comments: Lines, delimiter: str | None, comment: str | None
-) -> Rows:
+) -> Fields:
     """Return each line's values. A line of empty cells, a spreadsheet's blank row, has none."""
     if not delimiter:
         _faults.refuse_inline_tags(lines)
@@ -71,7 +71,7 @@ def _split(line: str, delimiter: str, quoted: bool) -> list[str]:
     return list(filter(None, line.split(" "))) if spaced else line.split(delimiter)
 
 
-def _width(lines: Lines, rows: Rows, separator: str) -> int:
+def _width(lines: Lines, rows: Fields, separator: str) -> int:
     """Return the commonest number of values. Comments and remarks have a say only if all are."""
     widths = {n: len(row) for n, row in rows.items() if len(row) > 1 or separator == " "}
     unmarked = [width for n, width in widths.items() if not MARKED.match(lines[n])]
@@ -79,7 +79,7 @@ def _width(lines: Lines, rows: Rows, separator: str) -> int:
     return max(counts, key=counts.__getitem__, default=1)
 
 
-def _with_space_tokens(cells: Cells, rows: Rows, width: int) -> Rows:
+def _with_space_tokens(cells: Cells, rows: Fields, width: int) -> Fields:
     """Return the rows whose token is itself a space."""
     return {
         n: (cells[n][0], *row)
@@ -88,7 +88,7 @@ def _with_space_tokens(cells: Cells, rows: Rows, width: int) -> Rows:
     }
 
 
-def _typed_with_spaces(lines: Lines, rows: Rows, width: int, quoted: bool) -> Rows:
+def _typed_with_spaces(lines: Lines, rows: Fields, width: int, quoted: bool) -> Fields:
     """Return the rows that have spaces for tabs, if a label shows that they are tokens."""
     labels = {row[-1] for row in rows.values() if len(row) == width}
     typed = {n: tuple(_split(lines[n], " ", quoted)) for n, row in rows.items() if len(row) == 1}

@@ -8,7 +8,7 @@ from hybridlib.conll._lines import MARKED, PLACEHOLDERS, Lines, fault
 from hybridlib.tags._labels import parse
 
 Cells = dict[int, list[str]]  # What lies between each line's delimiters, empty or not.
-Rows = dict[int, tuple[str, ...]]  # Each line's values.
+Fields = dict[int, tuple[str, ...]]  # Each line's values.
 
 
 def refuse_inline_tags(lines: Lines) -> None:
@@ -59,7 +59,7 @@ def refuse_line_breaks(lines: Lines, separator: str, ragged: list[int]) -> None:
 
 
 def refuse_comments(
-    lines: Lines, rows: Rows, ragged: list[int], dropped: Lines, comment: str | None
+    lines: Lines, rows: Fields, ragged: list[int], dropped: Lines, comment: str | None
 ) -> None:
     """Refuse marked lines that have the wrong width or a strange label.
 
@@ -93,7 +93,7 @@ def _prefix(comments: list[str], tokens: list[str]) -> str | None:
     return next((p for p in offers if p and not any(t.startswith(p) for t in tokens)), None)
 
 
-def _strangely_labelled(lines: Lines, rows: Rows, marked: set[int]) -> set[int]:
+def _strangely_labelled(lines: Lines, rows: Fields, marked: set[int]) -> set[int]:
     """Return the lines, among the marked ones, whose last word is no label of the file."""
     labels = {row[-1] for n, row in rows.items() if row and n not in marked}
     if not all(map(parse, labels)):

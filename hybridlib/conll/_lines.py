@@ -33,28 +33,30 @@ def fault(number: int, message: str) -> ValueError:
     return ValueError(f"line {number}: {message}")
 
 
-def blocks_of(text: str) -> list[Lines]:
+def paragraphs_of(text: str) -> list[Lines]:
     """Return the runs of lines between blank ones."""
     lines = LINE_END.split(_LEADING_MARK.sub("", text))
     # Alone on its line, a Unicode space can be a token only if the file has one column.
     one_column = not any(" " in line.strip() or "\t" in line.strip() for line in lines)
-    blocks: list[Lines] = [{}]
+    paragraphs: list[Lines] = [{}]
     for number, line in enumerate(lines, start=1):
         if not line.strip(" \t" if one_column else None) or _DOCUMENT_EDGE.match(line):
-            blocks.append({})
+            paragraphs.append({})
         else:
-            blocks[-1][number] = line
-    return blocks
+            paragraphs[-1][number] = line
+    return paragraphs
 
 
-def joined(blocks: list[Lines]) -> Lines:
-    """Return the lines of all the blocks."""
-    return {n: line for block in blocks for n, line in block.items()}
+def joined(paragraphs: list[Lines]) -> Lines:
+    """Return the lines of all the paragraphs."""
+    return {n: line for paragraph in paragraphs for n, line in paragraph.items()}
 
 
-def without(blocks: list[Lines], numbers: set[int]) -> list[Lines]:
-    """Return the blocks without these lines."""
-    return [{n: line for n, line in block.items() if n not in numbers} for block in blocks]
+def without(paragraphs: list[Lines], numbers: set[int]) -> list[Lines]:
+    """Return the paragraphs without these lines."""
+    return [
+        {n: line for n, line in paragraph.items() if n not in numbers} for paragraph in paragraphs
+    ]
 
 
 def sure_comments(lines: Lines, comment: str | None) -> Lines:
@@ -64,9 +66,9 @@ def sure_comments(lines: Lines, comment: str | None) -> Lines:
     return {n: line for n, line in lines.items() if comment and line.startswith(comment)}
 
 
-def non_words(text: str, blocks: list[Lines], comment: str | None) -> set[int]:
+def non_words(text: str, paragraphs: list[Lines], comment: str | None) -> set[int]:
     """Return the comments, ranges and empty nodes of a file that numbers its words, as CoNLL-U."""
-    lines = joined(blocks)
+    lines = joined(paragraphs)
     marked = {n for n, line in lines.items() if line.startswith("#")}
     declared = _DECLARED_COLUMNS.match(text.lstrip("\ufeff \r\n"))
     columns = declared[1].split() if declared else []
@@ -77,7 +79,7 @@ def non_words(text: str, blocks: list[Lines], comment: str | None) -> set[int]:
         return found | marked if k == 0 and comment is None else found
     if not _is_numbered([line for n, line in lines.items() if n not in marked]):
         return set()
-    found = _ranges_and_nodes(without(blocks, marked))
+    found = _ranges_and_nodes(without(paragraphs, marked))
     return found | marked if comment is None else found
 
 
@@ -94,11 +96,11 @@ def _is_numbered(lines: list[str]) -> bool:
     )
 
 
-def _ranges_and_nodes(blocks: list[Lines]) -> set[int]:
+def _ranges_and_nodes(paragraphs: list[Lines]) -> set[int]:
     """Return CoNLL-U's ranges and empty nodes, unless most such IDs are something else."""
     fits: dict[int, bool] = {}
-    for block in blocks:
-        ids = {n: line.split()[0] for n, line in block.items()}
+    for paragraph in paragraphs:
+        ids = {n: line.split()[0] for n, line in paragraph.items()}
         names = {"0", *ids.values()}
         fits |= {n: _fits(name, names) for n, name in ids.items() if _RANGE_OR_NODE.match(name)}
     return set(fits) if 2 * sum(fits.values()) > len(fits) else set()

@@ -14,10 +14,10 @@ from hybridlib.conll._faults import refuse_sentence_column
 from hybridlib.conll._header import find_header
 from hybridlib.conll._lines import (
     LINE_END,
-    blocks_of,
     fault,
     joined,
     non_words,
+    paragraphs_of,
     sure_comments,
     without,
 )
@@ -91,16 +91,18 @@ def parse(
     """Return the sentences of a text. An error's message starts with the line's number."""
     if "\0" in text:
         raise _undecodable(text[: text.index("\0")], "a NUL character does not belong in text")
-    blocks = blocks_of(text.rstrip("\x1a"))
-    comments = sure_comments(joined(blocks), comment)
-    blocks = without(blocks, set(comments))
-    top = find_header(joined(blocks), header, delimiter)
-    blocks = without(blocks, set(top))
-    blocks = without(blocks, non_words(text, blocks, comment))
+    paragraphs = paragraphs_of(text.rstrip("\x1a"))
+    comments = sure_comments(joined(paragraphs), comment)
+    paragraphs = without(paragraphs, set(comments))
+    top = find_header(joined(paragraphs), header, delimiter)
+    paragraphs = without(paragraphs, set(top))
+    paragraphs = without(paragraphs, non_words(text, paragraphs, comment))
     rows: dict[int, tuple[str, ...]] = {}
-    for table in blocks if _CONLL_2012.search(text) else [joined(blocks)]:
+    for table in paragraphs if _CONLL_2012.search(text) else [joined(paragraphs)]:
         rows |= split_columns(table, top, comments, delimiter, comment)
-    runs = (run for block in blocks for run in groupby((rows[n] for n in block), key=bool))
+    runs = (
+        run for paragraph in paragraphs for run in groupby((rows[n] for n in paragraph), key=bool)
+    )
     sentences = [list(sentence) for has_values, sentence in runs if has_values]
     if header is None and len(sentences) == 1:
         refuse_sentence_column(top)

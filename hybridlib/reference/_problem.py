@@ -24,7 +24,7 @@ class Cliques(NamedTuple):
     X: Any  # a row of features for each clique, or None if all share one table
 
 
-class Table(NamedTuple):
+class Design(NamedTuple):
     """The scores ``features @ W`` of some cliques, with a column for each of K^r labellings."""
 
     features: np.ndarray  # their inner products are the kernel's
@@ -54,7 +54,7 @@ class Enumeration(NamedTuple):
     alpha: float
     lam: float
     l1: float
-    tables: list[Table]
+    tables: list[Design]
     costs: np.ndarray  # of the labellings
     weights: np.ndarray  # of the copies
     rows: list[slice]  # of the copies
@@ -130,7 +130,7 @@ def _table(
     labellings: list[np.ndarray],
     truths: list[np.ndarray],
     weights: np.ndarray,
-) -> Table:
+) -> Design:
     sizes = [len(members) for members in cliques.members]
     order = cliques.members[0].shape[1]
     if cliques.X is None:
@@ -158,7 +158,7 @@ def _table(
     if settings.get("pairs") == "seen":
         true = sum(count(i, y[None]).toarray() for i, y in enumerate(truths))
         free *= (features != 0).T @ np.reshape(true, (len(features), -1)) > 0
-    return Table(features, sparse.vstack(cells, format="csr"), free)
+    return Design(features, sparse.vstack(cells, format="csr"), free)
 
 
 def _features(settings: Mapping[str, Any], X: Any, weights: np.ndarray, width: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..labelled import Problem
+from ..labelled import Targets
 from ..models.protocol import Model
 from ..structures.protocol import Scores
 from ..structures.shared import Shared
@@ -38,8 +38,8 @@ class Sum(NamedTuple):
     def smoothness(self) -> float:
         return self.first.smoothness + self.second.smoothness
 
-    def start(self, model: Model, problem: Problem, method: type[Method], saved: State) -> "Sum":
-        arguments = model, problem, method, saved
+    def start(self, model: Model, targets: Targets, method: type[Method], saved: State) -> "Sum":
+        arguments = model, targets, method, saved
         return Sum(self.first.start(*arguments), self.second.start(*arguments))
 
     def saved(self) -> State:
@@ -49,17 +49,17 @@ class Sum(NamedTuple):
         return Sum(self.first, self.second.reserve(n_nodes))
 
     def balance(
-        self, problem: Problem, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]
+        self, targets: Targets, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]
     ) -> None:
-        self.second.balance(problem, work, order, solver)
+        self.second.balance(targets, work, order, solver)
 
 
 @measure.register(Sum)
 def _measure(
-    loss: Sum, problem: Problem, i: int, S: Scores, A: Shared, work: Workspace
+    loss: Sum, targets: Targets, i: int, S: Scores, A: Shared, work: Workspace
 ) -> tuple[float, float]:
-    value, gap = measure(loss.first, problem, i, S, A, work)
-    more_value, more_gap = measure(loss.second, problem, i, S, A, work)
+    value, gap = measure(loss.first, targets, i, S, A, work)
+    more_value, more_gap = measure(loss.second, targets, i, S, A, work)
     return value + more_value, gap + more_gap
 
 
@@ -71,7 +71,7 @@ def _improve(loss: Sum, visit: Visit) -> float:
 
 @add_residual.register(Sum)
 def _add_residual(
-    loss: Sum, problem: Problem, i: int, own: Scores, shared: Shared, work: Workspace
+    loss: Sum, targets: Targets, i: int, own: Scores, shared: Shared, work: Workspace
 ) -> None:
-    add_residual(loss.first, problem, i, own, shared, work)
-    add_residual(loss.second, problem, i, own, shared, work)
+    add_residual(loss.first, targets, i, own, shared, work)
+    add_residual(loss.second, targets, i, own, shared, work)

@@ -1,7 +1,7 @@
 # mypy: disable-error-code="empty-body"
 """What the solvers need from a loss.
 
-A loss is a NamedTuple that registers the steps below. It stands for
+A loss is a NamedTuple that registers the functions below. It stands for
 
     lossᵢ(f) = weight · max over distributions μ of [E_μ f + R(μ) - f(yᵢ)],
 
@@ -14,7 +14,7 @@ from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from ..labelled import Problem
+from ..labelled import Targets
 from ..models.protocol import Model
 from ..numerics.jit import generic
 from ..structures.protocol import Scores, Structure
@@ -29,7 +29,7 @@ class Method(Protocol):
     """A NamedTuple that selects the step on a smooth loss's μ, and holds what that step needs."""
 
     @classmethod
-    def on_truth(cls, structure: Structure, problem: Problem) -> Self:
+    def on_truth(cls, structure: Structure, targets: Targets) -> Self:
         """Return its own arrays, for a μ that sits on the truth."""
 
     @property
@@ -44,7 +44,7 @@ class Loss(Protocol):
     def smoothness(self) -> float:
         """The share of the loss that is smooth. At 1 it must register `differentiate`."""
 
-    def start(self, model: Model, problem: Problem, method: type[Method], saved: State) -> Self:
+    def start(self, model: Model, targets: Targets, method: type[Method], saved: State) -> Self:
         """Return the loss with dual variables: the saved ones, or else on the truth."""
 
     def saved(self) -> State:
@@ -59,14 +59,14 @@ class Sparse(Protocol):
         """Return the loss with room for whatever visits to this many nodes may add."""
 
     def balance(
-        self, problem: Problem, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]
+        self, targets: Targets, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]
     ) -> None:
         """Hand the solver the cycles of the examples, in this order."""
 
 
 @generic
 def measure(
-    loss: Loss, problem: Problem, i: int, S: Scores, A: Shared, work: Workspace
+    loss: Loss, targets: Targets, i: int, S: Scores, A: Shared, work: Workspace
 ) -> tuple[float, float]:
     """Return an example's loss, and its gap: how far its μ falls short of that maximum.
 
@@ -76,19 +76,19 @@ def measure(
 
 @generic
 def improve(loss: Loss, visit: Visit) -> float:
-    """Raise D by changing one example's μ, through the steps of ``visit``. Return its old gap."""
+    """Raise D by changing one example's μ, through the functions of ``visit``. Return its old gap."""
 
 
 @generic
 def add_residual(
-    loss: Loss, problem: Problem, i: int, own: Scores, shared: Shared, work: Workspace
+    loss: Loss, targets: Targets, i: int, own: Scores, shared: Shared, work: Workspace
 ) -> None:
     """Add cᵢ · weight · [truth - μ], cell by cell."""
 
 
 @generic
 def differentiate(
-    loss: Loss, problem: Problem, i: int, S: Scores, A: Shared, work: Workspace
+    loss: Loss, targets: Targets, i: int, S: Scores, A: Shared, work: Workspace
 ) -> float:
     """Return an example's loss. S may be overwritten.
 

@@ -1,7 +1,7 @@
 # mypy: disable-error-code="empty-body"
 """How rows of features read their scores from a table, and write changes to it.
 
-``steps`` and ``cuts`` (see ``penalty``) have an `entry` for each column of the rows. With cuts, the
+``steps`` and ``cuts`` (see ``penalty``) have an `value_at` for each column of the rows. With cuts, the
 table holds v, and a weight is v shrunk by its cut.
 """
 
@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..numerics.jit import ZERO, generic, jit, signed, step, unsigned
-from ..numerics.rows import Rows, entries_of, entry, gather_row, scatter
+from ..numerics.jit import ZERO, generic, inlined, jit, signed, unsigned
+from ..numerics.rows import Rows, entries_of, gather_row, scatter, value_at
 from ..numerics.simd import LANES, Table, Vector, choose, load_like, store, view
 from ..numerics.tables import along_row
 from ..penalty import shrunk, shrunk_cell
@@ -33,7 +33,7 @@ class RowCoupling(NamedTuple):
     cuts: np.ndarray
 
 
-class PairCoupling(NamedTuple):
+class SeenCoupling(NamedTuple):
     """The same for a table one vector wide, in which features have weights for some labels only.
 
     Each feature has a run of cells. The first few, which are *common* and come first in each row of
@@ -50,7 +50,7 @@ class PairCoupling(NamedTuple):
     cuts: np.ndarray
 
 
-Coupling: TypeAlias = RowCoupling | PairCoupling
+Coupling: TypeAlias = RowCoupling | SeenCoupling
 
 
 @generic
@@ -86,12 +86,12 @@ def _gather_shrunk(
 ) -> None:
     for j in range(start, stop):
         feature = coupling.read.columns[j]
-        weights = shrunk(load_like(v, feature, k, sums), entry(coupling.cuts, feature))
-        sums += entry(coupling.read.values, j) * weights
+        weights = shrunk(load_like(v, feature, k, sums), value_at(coupling.cuts, feature))
+        sums += value_at(coupling.read.values, j) * weights
     store(out, t, k, sums)
 
 
-@step
+@inlined
 def _read_row(coupling: Coupling, start: int, stop: int, table: Table, out: Table, t: int) -> None:
     if len(coupling.cuts):
         _gather_shrunk(out.shape[1], coupling, start, stop, table, out, t)
@@ -116,47 +116,47 @@ def _locate_in_row(coupling: RowCoupling, feature: int, label: int) -> tuple[int
     return feature, label
 
 
-@read_scores.register(PairCoupling)
-def _read_pairs(coupling: PairCoupling, first: int, table: Table, out: Table) -> None:
+@read_scores.register(SeenCoupling)
+def _read_seen(coupling: SeenCoupling, first: int, table: Table, out: Table) -> None:
     read, runs, cuts = coupling.read, coupling.runs, coupling.cuts
     common, cells = view(table, coupling.n_common, out.shape[1]), view(table, 1, table.size)[0]
     for t in range(len(out)):
         (start, stop), middle = entries_of(read, first + t), coupling.middles[first + t]
         _read_row(coupling, start, middle, common, out, t)
         for j in range(middle, stop):
-            feature, x = read.columns[j], entry(read.values, j)
-            cut = entry(cuts, feature) if len(cuts) else 0.0
+            feature, x = read.columns[j], value_at(read.values, j)
+            cut = value_at(cuts, feature) if len(cuts) else 0.0
             for n in range(unsigned(runs[feature, 0]), unsigned(runs[feature, 1])):
                 out[t, coupling.labels[n]] += x * shrunk_cell(cells[n], cut)
 
 
 @along_row
 def _scatter_common(
-    zero: Vector, k: int, coupling: PairCoupling, row: int, change: Table, t: int, common: Table
+    zero: Vector, k: int, coupling: SeenCoupling, row: int, change: Table, t: int, common: Table
 ) -> None:
     read, vector, parts = coupling.read, load_like(change, t, k, zero), change.shape[1] // LANES
     for j in range(unsigned(read.starts[row]), coupling.middles[row]):
         feature = read.columns[j]
-        size = entry(read.values, j) * entry(coupling.steps, feature)
+        size = value_at(read.values, j) * value_at(coupling.steps, feature)
         move = choose(size * vector, coupling.masks, feature * parts + k // LANES)
         store(common, feature, k, load_like(common, feature, k, zero) + move)
 
 
-@write_change.register(PairCoupling)
-def _write_pairs(coupling: PairCoupling, first: int, change: Table, table: Table) -> None:
+@write_change.register(SeenCoupling)
+def _write_seen(coupling: SeenCoupling, first: int, change: Table, table: Table) -> None:
     read, runs = coupling.read, coupling.runs
     common, cells = view(table, coupling.n_common, change.shape[1]), view(table, 1, table.size)[0]
     for t in range(len(change)):
         _scatter_common(change.shape[1], coupling, first + t, change, t, common)
         for j in range(coupling.middles[first + t], unsigned(read.starts[first + t + 1])):
             feature = read.columns[j]
-            size = entry(read.values, j) * entry(coupling.steps, feature)
+            size = value_at(read.values, j) * value_at(coupling.steps, feature)
             for n in range(unsigned(runs[feature, 0]), unsigned(runs[feature, 1])):
                 cells[n] += size * change[t, coupling.labels[n]]
 
 
-@locate.register(PairCoupling)
-def _locate_in_run(coupling: PairCoupling, feature: int, label: int) -> tuple[int, int]:
+@locate.register(SeenCoupling)
+def _locate_in_run(coupling: SeenCoupling, feature: int, label: int) -> tuple[int, int]:
     cell, stop = signed(coupling.runs[feature, 0]), coupling.runs[feature, 1]
     if feature < coupling.n_common:
         cell += label

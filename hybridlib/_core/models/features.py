@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..numerics.jit import jit
-from ..numerics.rows import Rows, collapsed, entry, make_rows
+from ..numerics.rows import Rows, collapsed, make_rows, value_at
 from ..numerics.simd import Table
 from ..numerics.tables import scaled_dot, sum_of_lengths
 from ..penalty import NO_CUTS, shrink_rows
@@ -165,7 +165,7 @@ def _measure_columns(
     for i in range(len(c)):
         entries = range(read.starts[starts[i]], read.starts[starts[i + 1]])
         for j in entries:
-            feature, size = read.columns[j], abs(entry(read.values, j))
+            feature, size = read.columns[j], abs(value_at(read.values, j))
             sums[feature, _OCCURRENCES] += c[i] if size else 0.0
             sums[feature, _MAGNITUDES] += c[i] * size
             sums[feature, _SQUARES] += c[i] * size * size

@@ -1,4 +1,4 @@
-"""The Gram matrix, computed in blocks and cached within a memory budget."""
+"""The Gram matrix, computed in slabs and cached within a memory budget."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ NOT_A_KERNEL = (
 )
 
 
-def _blocks(
+def _slabs(
     evaluate: Evaluate, X: Matrix, rows: np.ndarray, height: int
 ) -> Iterator[tuple[slice, np.ndarray]]:
     for start in range(0, len(rows), height):
@@ -32,8 +32,8 @@ def _blocks(
         yield run, values
 
 
-def _block_height(width: int, cache_size: float) -> int:
-    """Return the rows in a block. It takes an eighth of the budget at most, and two may be live."""
+def _slab_height(width: int, cache_size: float) -> int:
+    """Return the rows in a slab. It takes an eighth of the budget at most, and two may be live."""
     return max(1, int(min(_BLOCK_VALUES, cache_size * 1e6 / 64) // max(width, 1)))
 
 
@@ -46,8 +46,8 @@ def kernel_scores(
     for start in range(0, len(coef) if len(scores) else 0, width):
         part = coef[start : start + width]
         evaluate = kernel.against(support[start : start + width])
-        height = _block_height(len(part), cache_size)
-        for run, values in _blocks(evaluate, X, np.arange(len(scores)), height):
+        height = _slab_height(len(part), cache_size)
+        for run, values in _slabs(evaluate, X, np.arange(len(scores)), height):
             scores[run] += values @ part
     return scores
 
@@ -57,7 +57,7 @@ def _checked_diagonal(kernel: Kernel, X: Matrix, side: int) -> np.ndarray:
     diagonal, every = np.empty(X.shape[0]), np.arange(X.shape[0])
     for rows in [*np.split(every, every[side::side]), every[:: 1 + len(every) // side]]:
         evaluate = kernel.against(kernel.operand(X[rows], rows))
-        _, square = next(_blocks(evaluate, X, rows, side))
+        _, square = next(_slabs(evaluate, X, rows, side))
         diagonal[rows] = square.diagonal()
         # Loose enough for a kernel that was computed in single precision.
         margin = 1e-5 * np.abs(square).max()
@@ -69,7 +69,7 @@ def _checked_diagonal(kernel: Kernel, X: Matrix, side: int) -> np.ndarray:
 class RowCache:
     """Rows of the training set's Gram matrix; the least recently used make way for new ones.
 
-    The budget, a ``share`` of ``cache_size``, covers the rows, the blocks being computed, and the
+    The budget, a ``share`` of ``cache_size``, covers the rows, the slabs being computed, and the
     square part of the matrix that a solver works on, whose side is at most ``group_size`` tokens.
     """
 
@@ -84,7 +84,7 @@ class RowCache:
                 f"example. Raise it to {1.01 * 8 * least / share / 1e6:.3g} or more."
             )
         self.group_size = int(np.sqrt(min(budget, 1e12) / 32))
-        self._X, self._height = X, _block_height(n, share * cache_size)
+        self._X, self._height = X, _slab_height(n, share * cache_size)
         capacity = int(min(n, budget / 2 / n))
         require_memory(8 * capacity * n, "The kernel cache", "Lower cache_size.")
         self.rows = np.empty((capacity, n))
@@ -106,7 +106,7 @@ class RowCache:
             stop = min(start + self._height, n)
             columns = self._place[start:stop]
             evaluate = kernel.against(kernel.operand(self._X[start:stop], columns))
-            for run, values in _blocks(evaluate, self._X, self._place[start:], _MIRRORED_ROWS):
+            for run, values in _slabs(evaluate, self._X, self._place[start:], _MIRRORED_ROWS):
                 self.rows[start:][run, start:stop] = values
                 self.rows[start:stop, start:][:, run] = values.T
 
@@ -125,7 +125,7 @@ class RowCache:
         if not len(tokens):
             return
         places = np.argsort(self._last_use, kind="stable")[: len(tokens)]
-        for run, values in _blocks(self._evaluate, self._X, tokens, self._height):
+        for run, values in _slabs(self._evaluate, self._X, tokens, self._height):
             self.rows[places[run]] = values
         evicted = self._owner[places]
         self._place[evicted[evicted >= 0]] = -1

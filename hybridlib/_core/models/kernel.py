@@ -67,15 +67,15 @@ class KernelModel(Model):
         self._threads = threads
         self.columns = padded(data.structure.n_labels)
         self.effort = self._heights + data.structure.effort
-        self._blocks: list[_Coupled] = []
-        self._block, self._item = np.zeros((2, n), np.int32)  # of each row of scores
+        self._coupled: list[_Coupled] = []
+        self._band, self._item = np.zeros((2, n), np.int32)  # of each row of scores
         self._norms, self._total_norm, curvature = np.zeros(n), 0.0, 0.0  # ‖φ(x)‖, and two sums
         for (X, rows, examples, _), kernel in zip(self._parts, kernels):
             counts = np.bincount(examples)
             longest = int(counts.max() * np.sqrt(rows.shape[1]))
             cache = RowCache(kernel, X, cache_size, longest, 1 / len(kernels))
-            self._block[rows] = len(self._blocks) + np.arange(rows.shape[1])
-            self._blocks += [_Coupled(cache, np.ascontiguousarray(own)) for own in rows.T]
+            self._band[rows] = len(self._coupled) + np.arange(rows.shape[1])
+            self._coupled += [_Coupled(cache, np.ascontiguousarray(own)) for own in rows.T]
             squares = np.abs(cache.diagonal) + self._constant
             self._item[rows.T], self._norms[rows.T] = np.arange(len(rows)), np.sqrt(squares)
             self._total_norm += c[examples] @ np.sqrt(squares)
@@ -85,15 +85,15 @@ class KernelModel(Model):
         self.metric = np.ones(2 * n + data.structure.shared_rows)
         self.curvature = self.metric * curvature / len(self.metric)
 
-    def _by_block(self, rows: np.ndarray) -> Iterator[tuple[_Coupled, np.ndarray]]:
-        """Yield each block with the positions of its own among some rows of scores."""
-        for number, block in enumerate(self._blocks):
-            yield block, np.flatnonzero(self._block[rows] == number)
+    def _by_band(self, rows: np.ndarray) -> Iterator[tuple[_Coupled, np.ndarray]]:
+        """Yield each band with the positions of its own among some rows of scores."""
+        for number, band in enumerate(self._coupled):
+            yield band, np.flatnonzero(self._band[rows] == number)
 
     def _add_scores(self, coef: Table, rows: np.ndarray, scores: Table) -> None:
         """Add the effect of some rows' coefficients to all the scores."""
         used = np.flatnonzero(coef.any(axis=1))
-        for (cache, targets), own in self._by_block(rows[used]):
+        for (cache, targets), own in self._by_band(rows[used]):
             for run, places in cache.fetch(self._item[rows[used[own]]]):
                 threads = self._threads if len(places) * len(targets) > _VALUES_PER_THREAD else 1
                 ends = np.linspace(0, len(targets), 1 + threads, dtype=int)
@@ -157,7 +157,7 @@ class KernelModel(Model):
     def batches(self, order: np.ndarray, table: Table, repeats: int) -> Iterator[Batch]:
         # A repeated visit would pay for its kernel rows again, so each example comes once.
         order = order[np.sort(np.unique(order, return_index=True)[1])]
-        size = min(_GROUP_SIZE, self._blocks[0].cache.group_size)
+        size = min(_GROUP_SIZE, self._coupled[0].cache.group_size)
         for run in runs(self._heights[order], size):
             group, lengths = order[run], self._heights[order[run]]
             rows, n = np.cumsum(lengths) - lengths, lengths.sum()
@@ -178,13 +178,13 @@ class KernelModel(Model):
 
         ``first`` and ``length`` place each row's example in the group.
         """
-        n, blocks = len(tokens), list(self._by_block(tokens))
+        n, bands = len(tokens), list(self._by_band(tokens))
         sizes, low, high = np.zeros((3, n), np.int64)
-        for _, own in blocks:  # Among a block's rows, those of one example are a run.
+        for _, own in bands:  # Among a band's rows, those of one example are a run.
             sizes[own] = len(own) + 1
             low[own], high[own] = own.searchsorted([first[own], first[own] + length[own]])
         write, within = _empty_rows(sizes), _empty_rows(high - low)
-        for (cache, _), own in blocks:
+        for (cache, _), own in bands:
             items = self._item[tokens[own]]
             for run, places in cache.fetch(items):
                 rule = self._constant, self._step
@@ -203,7 +203,7 @@ def _couple(
     gram: np.ndarray,
     places: np.ndarray,
     rows: np.ndarray,
-    block: np.ndarray,
+    band: np.ndarray,
     items: np.ndarray,
     rule: tuple[float, float],
     first: np.ndarray,
@@ -211,16 +211,16 @@ def _couple(
     write: Rows,
     within: Rows,
 ) -> None:
-    """Fill what some rows write: the kernel to their block's scores, and 1 to their coefficient."""
+    """Fill what some rows write: the kernel to their band's scores, and 1 to their coefficient."""
     constant, step = rule
     for place, row in zip(places, rows):
         at, values = write.starts[row], gram[place]
-        for j in range(unsigned(len(block))):
-            write.columns[unsigned(at) + j] = block[j]
+        for j in range(unsigned(len(band))):
+            write.columns[unsigned(at) + j] = band[j]
             write.values[unsigned(at) + j] = step * (values[unsigned(items[j])] + constant)
-        write.columns[at + len(block)], write.values[at + len(block)] = len(first) + row, step
+        write.columns[at + len(band)], write.values[at + len(band)] = len(first) + row, step
         for j, to in enumerate(range(within.starts[row], within.starts[row + 1]), low[row]):
-            within.columns[to], within.values[to] = block[j] - first[row], write.values[at + j]
+            within.columns[to], within.values[to] = band[j] - first[row], write.values[at + j]
 
 
 @jit

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..numerics.jit import jit
-from ..numerics.rows import Rows, entry
+from ..numerics.rows import Rows, value_at
 
 _ALONE = -1
 
@@ -38,7 +38,7 @@ def fill_local(
         for token in range(starts[i], starts[i + 1]):
             own = 0.0
             for j in range(read.starts[token], read.starts[token + 1]):
-                x, step = entry(read.values, j), entry(steps, read.columns[j])
+                x, step = value_at(read.values, j), value_at(steps, read.columns[j])
                 if row_of[j - base] == _ALONE:
                     own += x * x * step
                 else:

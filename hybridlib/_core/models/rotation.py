@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..numerics.jit import jit
-from ..numerics.rows import Rows, collapsed, entry, make_rows
+from ..numerics.rows import Rows, collapsed, make_rows, value_at
 from ..training import Matrix
 
 _FULL = 1 / 3  # A column this full takes at most twice the memory when it is stored dense.
@@ -34,14 +34,14 @@ class _FullColumns:
             yield span, self._dense(span) if self._whole is None else self._whole
 
     def _dense(self, span: slice) -> np.ndarray:
-        block = np.zeros((len(range(self.height)[span]), self.width))
+        slab = np.zeros((len(range(self.height)[span]), self.width))
         n_chosen = self.width - self._n_constants
-        block[:, n_chosen:] = 1.0
+        slab[:, n_chosen:] = 1.0
         if isinstance(self._X, np.ndarray):
-            block[:, :n_chosen] = self._X[span][:, self._chosen]
+            slab[:, :n_chosen] = self._X[span][:, self._chosen]
         elif n_chosen:
-            _fill_dense(self._X, span.start, self._places, block)
-        return block
+            _fill_dense(self._X, span.start, self._places, slab)
+        return slab
 
 
 class Basis:
@@ -66,7 +66,7 @@ class Basis:
         columns = _FullColumns(X, full, fit_intercept)
         rotation = _principal_axes(columns, row_weights)
         # Σ cᵢ |x| over all the terms that went into each rotated column, cancelled or not.
-        sizes = sum(row_weights[span] @ np.abs(block) for span, block in columns)
+        sizes = sum(row_weights[span] @ np.abs(slab) for span, slab in columns)
         self.rotated_sizes = sizes @ np.abs(rotation)
         self.rows = _side_by_side(columns, rotation, X, groups)
 
@@ -112,13 +112,13 @@ def _sort_columns(X: Matrix, may_rotate: np.ndarray) -> tuple[np.ndarray, np.nda
 def _principal_axes(columns: _FullColumns, row_weights: np.ndarray) -> np.ndarray:
     """Return orthonormal columns that span the rows and make the features orthogonal."""
     gram, peak = 0.0, 1e-300  # Values are divided by the largest so far, lest squares overflow.
-    for span, block in columns:
-        block = block * np.sqrt(row_weights[span])[:, None]
-        earlier, peak = peak, np.abs(block).max(initial=peak)
-        block /= peak
+    for span, slab in columns:
+        slab = slab * np.sqrt(row_weights[span])[:, None]
+        earlier, peak = peak, np.abs(slab).max(initial=peak)
+        slab /= peak
         if columns.width > columns.height:
-            return linalg.svd(block, full_matrices=False)[2].T
-        gram = gram * (earlier / peak) ** 2 + block.T @ block
+            return linalg.svd(slab, full_matrices=False)[2].T
+        gram = gram * (earlier / peak) ** 2 + slab.T @ slab
     return np.linalg.eigh(np.asarray(gram))[1]
 
 
@@ -136,13 +136,13 @@ def _side_by_side(
     places[rest] = width + np.arange(len(rest))
     size = columns.height * width + len(right.columns)
     are_all_equal = len(right.values) == 1 and all(
-        (block @ rotation == right.values[0]).all() for _, block in columns
+        (slab @ rotation == right.values[0]).all() for _, slab in columns
     )
     values = np.empty(1 if are_all_equal else size)
     rows = make_rows(np.zeros(columns.height + 1), np.empty(size, np.int32), values)
     ends = width + np.cumsum([0, *(len(group) for group in groups if len(group))])
-    for span, block in columns:
-        _fill_side_by_side(span.start, block @ rotation, right, places, ends, rows)
+    for span, slab in columns:
+        _fill_side_by_side(span.start, slab @ rotation, right, places, ends, rows)
     return Rows(rows.starts, rows.columns[: rows.starts[-1]], rows.values[: rows.starts[-1]])
 
 
@@ -151,28 +151,28 @@ def _rows_of(X: sparse.csr_array) -> Rows:
 
 
 @jit
-def _fill_dense(rows: Rows, first: int, places: np.ndarray, block: np.ndarray) -> None:
+def _fill_dense(rows: Rows, first: int, places: np.ndarray, slab: np.ndarray) -> None:
     """Add the values of the columns that have a place, in the rows from ``first`` on."""
-    for t in range(len(block)):
+    for t in range(len(slab)):
         for j in range(rows.starts[first + t], rows.starts[first + t + 1]):
             place = places[rows.columns[j]]
             if place >= 0:
-                block[t, place] += entry(rows.values, j)
+                slab[t, place] += value_at(rows.values, j)
 
 
 @jit
 def _fill_side_by_side(
-    first: int, block: np.ndarray, right: Rows, places: np.ndarray, ends: np.ndarray, out: Rows
+    first: int, slab: np.ndarray, right: Rows, places: np.ndarray, ends: np.ndarray, out: Rows
 ) -> None:
     at, last = out.starts[first], len(out.values) - 1
-    for t in range(first, first + len(block)):
-        for j in range(block.shape[1]):
-            out.columns[at], out.values[min(at, last)] = j, block[t - first, j]
+    for t in range(first, first + len(slab)):
+        for j in range(slab.shape[1]):
+            out.columns[at], out.values[min(at, last)] = j, slab[t - first, j]
             at += 1
         for group in range(len(ends) - 1):
             for j in range(right.starts[t], right.starts[t + 1]):
                 place = places[right.columns[j]]
                 if ends[group] <= place < ends[group + 1]:
-                    out.columns[at], out.values[min(at, last)] = place, entry(right.values, j)
+                    out.columns[at], out.values[min(at, last)] = place, value_at(right.values, j)
                     at += 1
         out.starts[t + 1] = at

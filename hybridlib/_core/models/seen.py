@@ -1,7 +1,7 @@
 """A linear model with a weight only for each feature and label that occur together in training.
 
 Its table is one vector wide. It holds the common features' whole rows, then the rare features' runs
-of weights end to end, and then A. See `PairCoupling`.
+of weights end to end, and then A. See `SeenCoupling`.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..numerics.simd import LANES, Table, padded
 from ..penalty import NO_CUTS
 from ..structures.chain import Chains
 from ..training import Matrix, TrainingSet
-from .coupling import UNIT_STEPS, PairCoupling
+from .coupling import UNIT_STEPS, SeenCoupling
 from .features import FeatureModel
 from .protocol import Weights, shared_of, zero_table
 from .rotation import Basis
@@ -68,7 +68,7 @@ class SeenModel(FeatureModel):
         self.curvature = by_row(self.curvature / parts, curvature)
         self.metric = by_row(self.metric, rare_metric)
 
-    def _couple(self) -> PairCoupling:
+    def _couple(self) -> SeenCoupling:
         read, n_common, K = self._read, self._n_common, self._pairs.shape[1]
         n_cells = LANES * len(self.metric)
         labels, is_weight = np.zeros(n_cells, np.uint32), np.zeros(n_cells, bool)
@@ -78,7 +78,7 @@ class SeenModel(FeatureModel):
         sizes[:n_common] = K
         rare_entries = np.flatnonzero(read.columns >= n_common)
         middles = read.starts[1:] - np.diff(rare_entries.searchsorted(read.starts))
-        return PairCoupling(
+        return SeenCoupling(
             read=read,
             middles=middles.astype(np.uintp),
             n_common=n_common,

@@ -25,15 +25,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
-# Conversions for jitted code, where each type of integer would compile a step anew. An unsigned
+# Conversions for jitted code, where each type of integer would compile a function anew. An unsigned
 # index also spares Numba the test for a negative one.
 signed = cast(Callable[[Any], int], np.intp)
 unsigned = cast(Callable[[Any], int], np.uintp)
 ZERO = signed(0)  # A literal 0 is a type of its own.
 
 
-class _StepLibrary(JITCodeLibrary):
-    """A step's code, which is only ever inlined, so optimising and assembling it would be waste."""
+class _InlinedLibrary(JITCodeLibrary):
+    """Code that is only ever inlined, so optimising and assembling it would be waste."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -47,15 +47,15 @@ class _StepLibrary(JITCodeLibrary):
         super()._finalize_final_module()
 
 
-class _StepCompiler(Compiler):
+class _InlinedCompiler(Compiler):
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _StepLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = _InlinedLibrary(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
 
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-_INLINED["pipeline_class"] = _StepCompiler
+_INLINED["pipeline_class"] = _InlinedCompiler
 
 
 def _version() -> str:
@@ -69,7 +69,7 @@ def _version() -> str:
 
 
 _VERSION = _version()
-# Kinds whose steps lie outside the package. That hash would miss their edits, so none is cached.
+# Kinds whose functions lie outside the package. That hash would miss their edits, so none is cached.
 _OUTSIDERS: set[str] = set()
 
 
@@ -121,27 +121,27 @@ def jit(function: F, *, allocates: bool = False) -> F:
     return cast(F, compiled)
 
 
-def step(function: F) -> F:
+def inlined(function: F) -> F:
     """Compile a function that only jitted code may call, to be inlined there."""
     return cast(F, numba.njit(**_INLINED)(function))
 
 
 def accessor(function: F) -> F:
-    """As `step`, for one that returns part of an array. Numba allows that only by pasting it in."""
+    """As `inlined`, for one that returns part of an array. Numba allows that only by pasting it in."""
     return cast(F, numba.njit(inline="always")(function))
 
 
 class Generic(Protocol[P, R]):
-    """A step with several implementations."""
+    """An inlined function with several implementations."""
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R: ...
 
     def register(self, kind: type) -> Callable[[F], F]:
-        """Add the implementation for a kind and its subclasses. It is a step in its own right."""
+        """Add the implementation for a kind and its subclasses. It can be called directly too."""
 
 
 def generic(declaration: Callable[P, R]) -> Generic[P, R]:
-    """Declare a step whose first argument, a NamedTuple, chooses the implementation."""
+    """Declare a function whose first argument, a NamedTuple, chooses the implementation."""
     cases: dict[type, Callable[..., Any]] = {}
 
     def choose(*arguments: Any) -> Callable[..., Any]:
@@ -151,7 +151,7 @@ def generic(declaration: Callable[P, R]) -> Generic[P, R]:
         cases[kind] = case
         if case.__module__.partition(".")[0] != __name__.partition(".")[0]:
             _OUTSIDERS.add(kind.__name__)
-        return step(case)
+        return inlined(case)
 
     overload(declaration, jit_options=_INLINED, strict=False)(choose)
     vars(declaration)["register"] = lambda kind: partial(register, kind)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import step, unsigned
+from .jit import inlined, unsigned
 from .simd import LANES, Table, Vector, load_like, prefetch, store, total
 from .tables import along_row
 
@@ -14,7 +14,7 @@ class Rows(NamedTuple):
 
     starts: np.ndarray
     columns: np.ndarray
-    values: np.ndarray  # to be read with `entry`
+    values: np.ndarray  # to be read with `value_at`
 
 
 def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Rows:
@@ -27,17 +27,17 @@ def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Ro
 
 
 def collapsed(values: np.ndarray) -> np.ndarray:
-    """Return an array for `entry`: just one value if all are equal, as indicators' values are."""
+    """Return an array for `value_at`: just one value if all are equal, as indicators' values are."""
     return values[:1].copy() if len(values) and values.min() == values.max() else values
 
 
-@step
-def entry(values: np.ndarray, j: int) -> float:
+@inlined
+def value_at(values: np.ndarray, j: int) -> float:
     """Return values[j], where an array that holds a single value repeats it."""
     return values[min(unsigned(j), unsigned(len(values) - 1))]
 
 
-@step
+@inlined
 def entries_of(rows: Rows, row: int) -> tuple[int, int]:
     """Return the range of a row's entries."""
     return unsigned(rows.starts[row]), unsigned(rows.starts[row + 1])
@@ -49,7 +49,7 @@ def gather_row(
 ) -> None:
     """Set out[t] = Σⱼ values[j]·table[columns[j]], over a range of entries."""
     for j in range(start, stop):
-        sums += entry(rows.values, j) * load_like(table, rows.columns[j], k, sums)
+        sums += value_at(rows.values, j) * load_like(table, rows.columns[j], k, sums)
     store(out, t, k, sums)
 
 
@@ -63,11 +63,11 @@ def _scatter_row(
     start, stop = entries_of(rows, row)
     for j in range(start, stop):
         column = rows.columns[j]
-        size = entry(rows.values, j) * entry(steps, column)
+        size = value_at(rows.values, j) * value_at(steps, column)
         store(out, column, k, load_like(out, column, k, zero) + size * vector)
 
 
-@step
+@inlined
 def gather(rows: Rows, first: int, table: Table, out: Table) -> None:
     """Set out = rows[first : first + len(out)] @ table."""
     for t in range(len(out)):
@@ -75,31 +75,31 @@ def gather(rows: Rows, first: int, table: Table, out: Table) -> None:
         gather_row(out.shape[1], rows, start, stop, table, out, t)
 
 
-@step
+@inlined
 def scatter(rows: Rows, first: int, steps: np.ndarray, change: Table, table: Table) -> None:
     """Add rows[first : first + len(change)].T @ change to a table, with a step for each row."""
     for t in range(len(change)):
         _scatter_row(change.shape[1], rows, first + t, steps, change, t, table)
 
 
-@step
+@inlined
 def gather_cell(rows: Rows, row: int, label: int, table: Table) -> float:
     """As ``gather``, for one row and one label."""
     result, (start, stop) = 0.0, entries_of(rows, row)
     for j in range(start, stop):
-        result += entry(rows.values, j) * table[rows.columns[j], unsigned(label)]
+        result += value_at(rows.values, j) * table[rows.columns[j], unsigned(label)]
     return result
 
 
-@step
+@inlined
 def scatter_cell(rows: Rows, row: int, label: int, change: float, table: Table) -> None:
     """As ``scatter``, for one row and one label, with steps of 1."""
     start, stop = entries_of(rows, row)
     for j in range(start, stop):
-        table[rows.columns[j], unsigned(label)] += change * entry(rows.values, j)
+        table[rows.columns[j], unsigned(label)] += change * value_at(rows.values, j)
 
 
-@step
+@inlined
 def prefetch_all(array: np.ndarray) -> None:
     """Start to bring an array into the cache, so that other work can hide the wait."""
     for position in range(0, array.size, LANES):

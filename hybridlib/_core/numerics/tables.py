@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .jit import ZERO, jit, step
+from .jit import ZERO, inlined, jit
 from .simd import (
     LANES,
     Table,
@@ -25,12 +25,12 @@ _one_part, _two_parts, _three_parts = zeros(1), zeros(2), zeros(3)
 
 
 def along_row(body: Callable[..., None]) -> Callable[..., None]:
-    """Turn ``body(zero, k, ...)``, which serves the columns from k on, into ``step(width, ...)``.
+    """Turn ``body(zero, k, ...)``, which serves the columns from k on, into ``f(width, ...)``.
 
     ``zero`` is a vector of up to three parts, and the body serves as many columns. Three sums need
     not wait for each other, and they share the reading of indices and coefficients.
     """
-    serve = step(body)
+    serve = inlined(body)
 
     def whole_row(width: int, *arguments: object) -> None:
         k = ZERO
@@ -43,7 +43,7 @@ def along_row(body: Callable[..., None]) -> Callable[..., None]:
             serve(_one_part(), k, *arguments)
 
     whole_row.__qualname__ = f"{body.__qualname__}_along_row"
-    return step(whole_row)
+    return inlined(whole_row)
 
 
 @along_row
@@ -54,7 +54,7 @@ def combine(sums: Vector, k: int, factors: np.ndarray, table: Table, out: Table,
     store(out, t, k, sums)
 
 
-@step
+@inlined
 def clear(table: Table) -> None:
     """Set a table to zero."""
     cells = view(table, 1, table.size)
@@ -62,7 +62,7 @@ def clear(table: Table) -> None:
         store(cells, 0, k, splat(0.0))
 
 
-@step
+@inlined
 def assign(table: Table, factor: float, other: Table) -> None:
     """Set the first ``len(other)`` rows of a table to factor·other."""
     cells, others = view(table, 1, table.size), view(other, 1, other.size)
@@ -70,7 +70,7 @@ def assign(table: Table, factor: float, other: Table) -> None:
         store(cells, 0, k, factor * load(others, 0, k))
 
 
-@step
+@inlined
 def add(table: Table, factor: float, other: Table) -> None:
     """Add factor·other to the first ``len(other)`` rows of a table."""
     cells, others = view(table, 1, table.size), view(other, 1, other.size)
@@ -78,7 +78,7 @@ def add(table: Table, factor: float, other: Table) -> None:
         store(cells, 0, k, load(cells, 0, k) + factor * load(others, 0, k))
 
 
-@step
+@inlined
 def dot(table: Table, other: Table) -> float:
     """Return the inner product of two tables, over the rows of the second."""
     left, right = view(table, 1, table.size), view(other, 1, other.size)
@@ -91,7 +91,7 @@ def dot(table: Table, other: Table) -> float:
     return total(wide) + total(rest)
 
 
-@step
+@inlined
 def row_maximum(table: Table, t: int, n_labels: int) -> float:
     """Return the largest entry of a row, padding aside."""
     peak = splat(-np.inf)
@@ -100,7 +100,7 @@ def row_maximum(table: Table, t: int, n_labels: int) -> float:
     return largest(peak)
 
 
-@step
+@inlined
 def _row_products(left: Table, right: Table, t: int) -> Vector:
     sums = splat(0.0)
     for k in range(0, left.shape[1], LANES):

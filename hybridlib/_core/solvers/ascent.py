@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..certificate import Gauge
-from ..labelled import Problem
+from ..labelled import Targets
 from ..losses.log.block import Block
 from ..losses.protocol import Loss, Method, Sparse, State, improve
 from ..models.protocol import Batch, Weights, zero_table
@@ -37,9 +37,9 @@ def ascend(
 
     Return the weights' table, and the dual variables.
     """
-    model, problem, loss, penalty, _ = objective
+    model, targets, loss, penalty, _ = objective
     damping = Damping(model, loss.smoothness, penalty.lam)
-    loss, gauge = loss.start(model, problem, method, start), gauge or Gauge(model, problem)
+    loss, gauge = loss.start(model, targets, method, start), gauge or Gauge(model, targets)
     work, schedule, is_warm = gauge.work, Schedule(model, monitor), "weights" in start
     residual = gauge.residual(loss) if is_warm else zero_table(model)
     if damping.needed:
@@ -50,25 +50,25 @@ def ascend(
     else:
         iterate = Iterate(model, penalty, residual)
 
-    rng, gaps = np.random.default_rng(seed), np.zeros(len(problem.lengths))
-    balancer, repeats = Balancer(iterate, problem), _REPEATS if loss.smoothness else _HINGE_REPEATS
+    rng, gaps = np.random.default_rng(seed), np.zeros(len(targets.lengths))
+    balancer, repeats = Balancer(iterate, targets), _REPEATS if loss.smoothness else _HINGE_REPEATS
     effort = model.effort * (1 if method is Block else _SMO_EFFORT)
     while True:
         for batch in model.batches(sample_by_gap(gaps, rng), iterate.table, repeats):
-            for run in short_calls(effort[batch.examples], problem.n_labels):
+            for run in short_calls(effort[batch.examples], targets.n_labels):
                 if isinstance(loss, Sparse):
-                    loss = loss.reserve(problem.lengths[batch.examples[run]].sum())
-                _sweep(loss, problem, batch, run.start, run.stop, work, gaps)
+                    loss = loss.reserve(targets.lengths[batch.examples[run]].sum())
+                _sweep(loss, targets, batch, run.start, run.stop, work, gaps)
         if model.holds_weights:
             # In the order of the data, where neighbours are alike, it would need twice the passes.
             order = rng.permutation(len(gaps))
             if isinstance(loss, Sparse):
-                loss.balance(problem, work, order, balancer.balance)
+                loss.balance(targets, work, order, balancer.balance)
         if schedule.is_due(iterate, gaps.sum()):
             losses, gaps = gauge.measure(loss, iterate.update_weights())
             primal = iterate.account(losses.sum(), gaps.sum())
             if not loss.smoothness:
-                factor = stretch(losses, problem.sample_weight, primal - losses.sum())
+                factor = stretch(losses, targets.sample_weight, primal - losses.sum())
                 if factor > 1:
                     iterate.offer(factor * iterate.weights, gauge, loss)
             schedule.note(gaps.sum())
@@ -83,7 +83,7 @@ def ascend(
 @jit
 def _sweep(
     loss: Loss,
-    problem: Problem,
+    targets: Targets,
     batch: Batch,
     start: int,
     stop: int,
@@ -92,7 +92,7 @@ def _sweep(
 ) -> None:
     """Visit some of a batch's examples, in order, and note the gap that each had."""
     for index in range(start, stop):
-        visit = begin(problem, batch, index, work)
+        visit = begin(targets, batch, index, work)
         gap = improve(loss, visit)
-        gaps[visit.example] = problem.sample_weight[visit.example] * gap
+        gaps[visit.example] = targets.sample_weight[visit.example] * gap
         finish(visit)

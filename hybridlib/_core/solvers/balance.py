@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..labelled import Problem
+from ..labelled import Targets
 from ..losses.cycles import QUANTUM, Cycles
 from ..models.coupling import MISSING, Coupling, locate
 from ..models.protocol import shared_of
-from ..numerics.jit import jit, signed, step
-from ..numerics.rows import Rows, entry
+from ..numerics.jit import inlined, jit, signed
+from ..numerics.rows import Rows, value_at
 from ..numerics.threads import runs
 from ..structures.regions import DOWN, UP
 from ..structures.shared import FreeCells, is_free
@@ -38,7 +38,7 @@ _TERMS_AT_ONCE, _TERMS_PER_VALUE = 2**24, 2
 
 class _Terms(NamedTuple):
     starts: np.ndarray  # each cycle's first term
-    pairs: np.ndarray  # the places of each term's UP and DOWN copies
+    sides: np.ndarray  # the places of each term's UP and DOWN copies
     values: np.ndarray
     rates: np.ndarray  # the fall in each cycle's gain per unit of mass
     moves: np.ndarray  # how far its last shift moved that gain, per bag
@@ -60,7 +60,7 @@ class Balancer(NamedTuple):
     """Raises D over some cycles, and moves an iterate's table to match."""
 
     iterate: Iterate
-    problem: Problem
+    targets: Targets
 
     def balance(self, cycles: Cycles) -> None:
         read, sizes = self.iterate.model.coupling.read, np.zeros(len(cycles.costs), np.int64)
@@ -71,13 +71,13 @@ class Balancer(NamedTuple):
     def _balance_some(self, cycles: Cycles, sizes: np.ndarray) -> None:
         """Copy some cycles' weights, run rounds on the copies, and copy them back."""
         coupling, table, size = self.iterate.model.coupling, self.iterate.table, sizes.sum()
-        starts, pairs = (
+        starts, sides = (
             np.append(0, np.cumsum(sizes)).astype(np.uintp),
             np.empty((size, 2), np.uint32),
         )
-        terms = _Terms(starts, pairs, np.empty(size), *np.zeros((2, len(sizes))))
+        terms = _Terms(starts, sides, np.empty(size), *np.zeros((2, len(sizes))))
         calls = np.array_split(np.arange(len(sizes)), 1 + size // _TERMS_PER_CALL)
-        index, n_copies = self._make_index(pairs.size), 1
+        index, n_copies = self._make_index(sides.size), 1
         for order in calls:
             n_copies = _fill(cycles, coupling, terms, index, n_copies, order)
         places = index.places[1:n_copies]
@@ -94,7 +94,7 @@ class Balancer(NamedTuple):
         copies[MISSING] = 1
         room = min(most_copies, table.size) + 2  # There is copy 0, and `_place` writes one ahead.
         scratch = np.empty(room, np.int64), np.zeros(room), np.sqrt(self.iterate.steps)
-        return _Index(copies, *scratch, table.size - A.size, A.shape[1], self.problem.free)
+        return _Index(copies, *scratch, table.size - A.size, A.shape[1], self.targets.free)
 
 
 def _run_rounds(
@@ -121,7 +121,7 @@ def _count_terms(cycles: Cycles, read: Rows, sizes: np.ndarray) -> None:
             sizes[n] += 1 if cell.is_shared else read.starts[cell.row + 1] - read.starts[cell.row]
 
 
-@step
+@inlined
 def _place(index: _Index, n_copies: int, row: int, column: int) -> tuple[int, int]:
     """Return the place of a weight's copy, the next if it had none, and how many are in use."""
     known = index.copies[row, column]
@@ -131,7 +131,7 @@ def _place(index: _Index, n_copies: int, row: int, column: int) -> tuple[int, in
     return place - 1, n_copies if known else n_copies + 1
 
 
-@step
+@inlined
 def _locate_shared(index: _Index, row: int, column: int) -> tuple[int, int]:
     """Return where a cell of A is in the table."""
     if not is_free(index.free, row, column):
@@ -149,7 +149,7 @@ def _fill(
     order: np.ndarray,
 ) -> int:
     """Fill the terms and rates of some cycles. Return how many copies are then in use."""
-    read, pairs = coupling.read, terms.pairs
+    read, sides = coupling.read, terms.sides
     for n in order:
         at = signed(terms.starts[n])
         for first in range(cycles.cell_starts[n], cycles.cell_starts[n + 1], 2):
@@ -158,7 +158,7 @@ def _fill(
                 for side in range(2):
                     cell = cycles.cells[first + side]
                     row, column = _locate_shared(index, cell.row, cell.column)
-                    pairs[at, side], n_copies = _place(index, n_copies, row, column)
+                    sides[at, side], n_copies = _place(index, n_copies, row, column)
                 terms.values[at] = up.times * index.roots[-1]
                 at += 1
                 continue
@@ -167,32 +167,32 @@ def _fill(
             for j in range(read.starts[up.row], read.starts[up.row + 1]):
                 upper = locate(coupling, signed(read.columns[j]), signed(up.column))
                 lower = locate(coupling, signed(read.columns[j + offset]), signed(down.column))
-                pairs[at, UP], n_copies = _place(index, n_copies, *upper)
-                pairs[at, DOWN], n_copies = _place(index, n_copies, *lower)
+                sides[at, UP], n_copies = _place(index, n_copies, *upper)
+                sides[at, DOWN], n_copies = _place(index, n_copies, *lower)
                 root = index.roots[max(upper[0], lower[0])]
-                terms.values[at] = up.times * entry(read.values, j) * root
+                terms.values[at] = up.times * value_at(read.values, j) * root
                 at += 1
         _write(terms, n, index.probe, 1.0)
         terms.rates[n] = cycles.weights[n] * max(_read(terms, n, index.probe), 0.0)
         for j in range(terms.starts[n], terms.starts[n + 1]):
-            index.probe[pairs[j, UP]] = index.probe[pairs[j, DOWN]] = 0.0
+            index.probe[sides[j, UP]] = index.probe[sides[j, DOWN]] = 0.0
     return n_copies
 
 
-@step
+@inlined
 def _read(terms: _Terms, n: int, copies: np.ndarray) -> float:
     """Return f(up) - f(down) for a cycle."""
     result = 0.0
     for j in range(terms.starts[n], terms.starts[n + 1]):
-        result += terms.values[j] * (copies[terms.pairs[j, UP]] - copies[terms.pairs[j, DOWN]])
+        result += terms.values[j] * (copies[terms.sides[j, UP]] - copies[terms.sides[j, DOWN]])
     return result
 
 
-@step
+@inlined
 def _write(terms: _Terms, n: int, copies: np.ndarray, amount: float) -> None:
     """Add a multiple of φ(up) - φ(down)."""
     for j in range(terms.starts[n], terms.starts[n + 1]):
-        up, down, change = terms.pairs[j, UP], terms.pairs[j, DOWN], amount * terms.values[j]
+        up, down, change = terms.sides[j, UP], terms.sides[j, DOWN], amount * terms.values[j]
         copies[up] += change
         copies[down] -= change
     copies[0] = 0.0
@@ -202,16 +202,16 @@ def _write(terms: _Terms, n: int, copies: np.ndarray, amount: float) -> None:
 def _shift_round(cycles: Cycles, terms: _Terms, copies: np.ndarray, order: np.ndarray) -> None:
     """Shift mass round each cycle in turn, in whichever direction raises D."""
     for n in order:
-        entries = cycles.entries[cycles.entry_starts[n] : cycles.entry_starts[n + 1]]
+        slots = cycles.slots[cycles.slot_starts[n] : cycles.slot_starts[n + 1]]
         least, most = -1.0, 1.0
-        for b in range(len(entries)):
-            least = max(least, -cycles.mass[entries[b, UP]])
-            most = min(most, cycles.mass[entries[b, DOWN]])
+        for b in range(len(slots)):
+            least = max(least, -cycles.mass[slots[b, UP]])
+            most = min(most, cycles.mass[slots[b, DOWN]])
         gain, rate = cycles.costs[n] + _read(terms, n, copies), terms.rates[n]
         mass = np.rint(max(least, min(most, gain / rate)) / QUANTUM) * QUANTUM
-        terms.moves[n] = abs(mass * rate) / len(entries)
+        terms.moves[n] = abs(mass * rate) / len(slots)
         if mass * gain > 0:
             _write(terms, n, copies, -cycles.weights[n] * mass)
-            for b in range(len(entries)):
-                cycles.mass[entries[b, UP]] += mass
-                cycles.mass[entries[b, DOWN]] -= mass
+            for b in range(len(slots)):
+                cycles.mass[slots[b, UP]] += mass
+                cycles.mass[slots[b, DOWN]] -= mass

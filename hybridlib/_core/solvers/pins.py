@@ -13,7 +13,7 @@ import copy
 import numpy as np
 
 from ..certificate import Gauge
-from ..labelled import Problem, truth_of
+from ..labelled import Targets, truth_of
 from ..losses.hinge.pool import END, NEXT, SOURCE
 from ..losses.log.block import Block
 from ..losses.protocol import Loss, Method, State
@@ -61,28 +61,28 @@ def ascend_in_pieces(
 
 def _has_long_chains(objective: Objective) -> bool:
     """Whole steps are quick with few weights, and for the hinge alone, which shifts by regions."""
-    model, problem, loss, *_ = objective
+    model, targets, loss, *_ = objective
     if not (isinstance(model, FeatureModel) and isinstance(model.data.structure, Chains)):
         return False
-    is_long = np.average(problem.lengths, weights=problem.lengths) >= _LONG
-    return is_long and problem.decomposes and loss.smoothness > 0 and not objective.is_tall
+    is_long = np.average(targets.lengths, weights=targets.lengths) >= _LONG
+    return is_long and targets.decomposes and loss.smoothness > 0 and not objective.is_tall
 
 
 def _cut(objective: Objective, pins: np.ndarray) -> Objective:
     """Return the objective of the pieces."""
-    model, problem, *_ = objective
+    model, targets, *_ = objective
     assert isinstance(model, FeatureModel)
-    pieces = Pieces(model.data.structure, problem.y, pins)
-    c = problem.sample_weight[problem.starts.searchsorted(pieces.starts[:-1], side="right") - 1]
-    problem = problem._replace(starts=pieces.starts, lengths=pieces.lengths, sample_weight=c)
-    return objective._replace(model=model.with_examples(pieces, c), problem=problem)
+    pieces = Pieces(model.data.structure, targets.y, pins)
+    c = targets.sample_weight[targets.starts.searchsorted(pieces.starts[:-1], side="right") - 1]
+    targets = targets._replace(starts=pieces.starts, lengths=pieces.lengths, sample_weight=c)
+    return objective._replace(model=model.with_examples(pieces, c), targets=targets)
 
 
 class _WholeGauge(Gauge):
     """Adds what the pins cost, which is the whole chains' loss less the pieces', to every gap."""
 
     def __init__(self, pieces: Objective, whole: Objective) -> None:
-        super().__init__(pieces.model, pieces.problem)
+        super().__init__(pieces.model, pieces.targets)
         self._whole = _uncut_gauge(pieces, whole)
 
     def measure(self, loss: Loss, w: Table) -> np.ndarray:
@@ -97,7 +97,7 @@ def _uncut_gauge(pieces: Objective, whole: Objective) -> Gauge:
     model, data = copy.copy(pieces.model), whole.model.data
     model.data = data._replace(structure=Pieces(data.structure, data.y, np.zeros(0, np.int64)))
     model.effort, model.local_rows = whole.model.effort, 0
-    return Gauge(model, whole.problem)
+    return Gauge(model, whole.targets)
 
 
 def _with_pins(objective: Objective, start: State, tol: float, seed: int) -> State:
@@ -105,7 +105,7 @@ def _with_pins(objective: Objective, start: State, tol: float, seed: int) -> Sta
 
     Sureness is judged by the start's weights, or by those of one pass with pins chosen blindly.
     """
-    data, c = objective.model.data, objective.problem.sample_weight
+    data, c = objective.model.data, objective.targets.sample_weight
     pilot = _cut(objective, _surest(data, np.ones(len(data.y))))
     if start:
         table, primal = pilot.model.to_table(Weights(*start["weights"])), start["objective"]
@@ -113,9 +113,9 @@ def _with_pins(objective: Objective, start: State, tol: float, seed: int) -> Sta
         monitor = Monitor(tol, max_iter=1, verbose=False)
         table, primal = ascend(Block, pilot, {}, monitor, seed)[0], monitor.bounds.primal
     gauge, sureness = _uncut_gauge(pilot, objective), np.zeros(len(data.y))
-    counts = padded_zeros(*gauge.problem.free.counts_shape(*[data.structure.n_labels] * 2))
+    counts = padded_zeros(*gauge.targets.free.counts_shape(*[data.structure.n_labels] * 2))
     A = shared_of(gauge.model, table)
-    _fill_sureness(gauge.problem, gauge.model.coupling, table, A, gauge.work, counts, sureness)
+    _fill_sureness(gauge.targets, gauge.model.coupling, table, A, gauge.work, counts, sureness)
     pins = _surest(data, sureness)
     cost = c.repeat(data.lengths)[pins] @ -np.log(sureness[pins])
     # A dual point of the whole chains is worth giving up only if pieces can do all of the work.
@@ -137,7 +137,7 @@ def _surest(data: TrainingSet, sureness: np.ndarray) -> np.ndarray:
 
 @jit
 def _fill_sureness(
-    problem: Problem,
+    targets: Targets,
     coupling: Coupling,
     w: Table,
     A: Shared,
@@ -146,12 +146,12 @@ def _fill_sureness(
     out: np.ndarray,
 ) -> None:
     """Fill the probability of each token's true label."""
-    for i, length in enumerate(problem.lengths):
+    for i, length in enumerate(targets.lengths):
         S, marginals = work.initial[:length], work.spare[:length]
-        read_scores(coupling, problem.starts[i], w, S)
+        read_scores(coupling, targets.starts[i], w, S)
         marginalise(work.inference, i, S, A, marginals, counts)
-        for t, label in enumerate(truth_of(problem, i)):
-            out[problem.starts[i] + t] = marginals[t, label]
+        for t, label in enumerate(truth_of(targets, i)):
+            out[targets.starts[i] + t] = marginals[t, label]
 
 
 def _joined(data: TrainingSet, state: State) -> State:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 from ..certificate import Bounds, assemble_bounds
-from ..labelled import Problem, truth_of
+from ..labelled import Targets, truth_of
 from ..losses.log import LogLoss
 from ..losses.protocol import Loss, State, differentiate
 from ..models.protocol import Differentiable, Weights, scores_of, shared_of, zero_table
@@ -20,7 +20,7 @@ from ..structures.protocol import count
 from ..structures.shared import Shared
 from ..visit import Workspace, make_workspace
 from .protocol import Objective
-from .ties import Ties
+from .ties import Tilt
 
 # δ is found to this share of tol for each node, lest its noise foil a line search.
 _TIGHTER = 1e-6
@@ -64,13 +64,13 @@ class _Primal:
         assert isinstance(objective.model, Differentiable)
         self.space: Differentiable = objective.model
         self._objective, self._work = objective, make_workspace(objective.model)
-        self._runs = list(short_calls(objective.model.effort, objective.problem.n_labels))
+        self._runs = list(short_calls(objective.model.effort, objective.targets.n_labels))
         self._x = np.zeros(0)
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return P and its gradient."""
-        model, problem, _, penalty, _ = self._objective
-        w = self.space.from_variables(x.reshape(-1, problem.n_labels), penalty.lam)
+        model, targets, _, penalty, _ = self._objective
+        w = self.space.from_variables(x.reshape(-1, targets.n_labels), penalty.lam)
         A = shared_of(model, w)
         own, shared = scores_of(model, w), np.zeros_like(A)
         losses, gaps = self._residuals(own, A, shared)
@@ -82,9 +82,9 @@ class _Primal:
 
     def _residuals(self, own: Table, A: Shared, shared: Shared) -> tuple[float, float]:
         """Replace the scores by the residuals, and add A's. Return the total loss and gap."""
-        _, problem, loss, *_ = self._objective
+        _, targets, loss, *_ = self._objective
         losses = sum(
-            _differentiate(loss, problem, A, run.start, run.stop, self._work, own, shared)
+            _differentiate(loss, targets, A, run.start, run.stop, self._work, own, shared)
             for run in self._runs
         )
         return losses, 0.0
@@ -106,16 +106,16 @@ class _Incomplete(_Primal):
         super().__init__(objective._replace(loss=LogLoss()))
         self._ruled_out = np.nonzero(objective.model.data.ruled_out())
         if relaxation := objective.relaxation:
-            weights = objective.problem.sample_weight
-            self._ties = [Ties(relaxation, weights, tol * _TIGHTER) for _ in range(2)]
+            weights = objective.targets.sample_weight
+            self._tilts = [Tilt(relaxation, weights, tol * _TIGHTER) for _ in range(2)]
 
     def _residuals(self, own: Table, A: Shared, shared: Shared) -> tuple[float, float]:
         restricted, counts = own.copy(), np.zeros_like(shared)
         restricted[self._ruled_out] = -np.inf
         penalties = gaps = 0.0
         if self._objective.relaxation:
-            for ties, scores, sign in zip(self._ties, (own, restricted), (1, -1)):
-                penalty, gap = ties.tilt(scores, A)
+            for tilt, scores, sign in zip(self._tilts, (own, restricted), (1, -1)):
+                penalty, gap = tilt.apply(scores, A)
                 penalties, gaps = penalties + sign * penalty, gaps + gap
         losses = (
             super()._residuals(own, A, shared)[0] - super()._residuals(restricted, A, counts)[0]
@@ -128,7 +128,7 @@ class _Incomplete(_Primal):
 @jit
 def _differentiate(
     loss: Loss,
-    problem: Problem,
+    targets: Targets,
     A: Shared,
     start: int,
     stop: int,
@@ -139,10 +139,10 @@ def _differentiate(
     """Return some examples' loss, and replace their scores by cᵢ [truth - marginals]."""
     result = 0.0
     for i in range(start, stop):
-        S, c = scores[problem.starts[i] : problem.starts[i + 1]], problem.sample_weight[i]
+        S, c = scores[targets.starts[i] : targets.starts[i + 1]], targets.sample_weight[i]
         own, shared = work.spare[: len(S)], work.shared_probe
-        result += c * differentiate(loss, problem, i, S, A, work)
+        result += c * differentiate(loss, targets, i, S, A, work)
         assign(S, -c, own)
         add(shared_residual, -c, shared)
-        count(work.inference, i, truth_of(problem, i), c, S, shared_residual)
+        count(work.inference, i, truth_of(targets, i), c, S, shared_residual)
     return result

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from ..labelled import Problem
+from ..labelled import Targets
 from ..losses.protocol import Loss, State
 from ..models.protocol import Model, Weights
 from ..monitor import Monitor
@@ -17,7 +17,7 @@ class Objective(NamedTuple):
     """All that defines P."""
 
     model: Model
-    problem: Problem
+    targets: Targets
     loss: Loss
     penalty: Penalty
     relaxation: Relaxation | None = None  # of the model's pieces, if no private weights tie them
@@ -31,7 +31,7 @@ class Objective(NamedTuple):
     def is_tall(self) -> bool:
         """Whether there are so many tokens for each weight that P is nearly quadratic."""
         data = self.model.data
-        n_weights = max(len(self.model.metric) - data.n_private, 1) * self.problem.n_labels
+        n_weights = max(len(self.model.metric) - data.n_private, 1) * self.targets.n_labels
         return len(data.y) >= _TOKENS_PER_WEIGHT * n_weights
 
 

@@ -13,7 +13,7 @@ from ..structures.decoding import unpadded
 from ..structures.shared import Shared
 
 
-class Ties:
+class Tilt:
     """One bound's δ. Each search for it starts from the last."""
 
     def __init__(self, relaxation: Relaxation, piece_weights: np.ndarray, tolerance: float) -> None:
@@ -22,7 +22,7 @@ class Ties:
         self._weights[relaxation.examples] = piece_weights
         self._u = np.zeros((len(relaxation.tied), relaxation.structure.n_labels))
 
-    def tilt(self, scores: Table, A: Shared) -> tuple[float, float]:
+    def apply(self, scores: Table, A: Shared) -> tuple[float, float]:
         """Add δ to the pieces' scores. Return its penalty, and how much a better δ could save."""
         relaxation, structure = self._relaxation, self._relaxation.structure
         agreement = Agreement(relaxation, *relaxation.gathered(*unpadded(structure, scores, A)))

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from ..numerics.jit import generic, step
+from ..numerics.jit import generic, inlined
 from .shared import Counts, FreeCells, Shared
 
 Scores: TypeAlias = Annotated[np.ndarray, "a table like S: the example's rows × labels, padded"]
@@ -18,7 +18,7 @@ Labels: TypeAlias = Annotated[np.ndarray, "an int32 for each of the example's no
 
 
 class Inference(Protocol):
-    """A NamedTuple of scratch space for one thread, whose type selects the steps below."""
+    """A NamedTuple of scratch space for one thread, whose type selects the functions below."""
 
     @property
     def n_labels(self) -> int: ...
@@ -137,7 +137,7 @@ def clique_cell(inference: Inference, i: int, b: int, c: int, state: int, label:
     """Return the cell that a bag's clique number c uses."""
 
 
-@step
+@inlined
 def bag_score(
     inference: Inference, i: int, b: int, state: int, label: int, S: Scores, A: Shared
 ) -> float:
@@ -150,7 +150,7 @@ def bag_score(
     return result
 
 
-@step
+@inlined
 def count_bag(
     inference: Inference,
     i: int,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics.jit import ZERO, signed, step
+from ..numerics.jit import ZERO, inlined, signed
 from .protocol import Cell, Inference, Structure, bag_at, clique_cell, state_of
 
 UP, DOWN = 0, 1
@@ -41,7 +41,7 @@ class Region(NamedTuple):
     n_cells: int
 
 
-@step
+@inlined
 def set_state(inference: Inference, i: int, b: int, pair: Pair, side: int) -> None:
     """Fill one bag's state, given its parent's state and label."""
     parent = bag_at(inference, i, b).parent
@@ -52,14 +52,14 @@ def set_state(inference: Inference, i: int, b: int, pair: Pair, side: int) -> No
         pair.states[side, b] = state_of(inference, i, b, pair.states[side, parent], label)
 
 
-@step
+@inlined
 def set_states(inference: Inference, i: int, n_bags: int, pair: Pair, side: int) -> None:
     """Fill one side's states from its labels."""
     for b in range(n_bags):
         set_state(inference, i, b, pair, side)
 
 
-@step
+@inlined
 def next_region(inference: Inference, i: int, n_bags: int, pair: Pair, start: int) -> Region:
     """Return the first region whose top is bag ``start`` or a later one."""
     for top in range(start, n_bags):
@@ -70,7 +70,7 @@ def next_region(inference: Inference, i: int, n_bags: int, pair: Pair, start: in
     return Region(n_bags, ZERO, ZERO)
 
 
-@step
+@inlined
 def region_at(inference: Inference, i: int, n_bags: int, pair: Pair, top: int) -> Region:
     """List the members and the cells of the region with this top."""
     b, end, size, n_cells = top, min(bag_at(inference, i, top).end, n_bags), ZERO, ZERO
@@ -84,7 +84,7 @@ def region_at(inference: Inference, i: int, n_bags: int, pair: Pair, top: int) -
     return Region(top, size, n_cells)
 
 
-@step
+@inlined
 def list_cells(inference: Inference, i: int, b: int, pair: Pair, n_cells: int) -> int:
     """List the cells of a bag's node and cliques where a pair differs. Return the new count."""
     bag = bag_at(inference, i, b)
@@ -98,7 +98,7 @@ def list_cells(inference: Inference, i: int, b: int, pair: Pair, n_cells: int) -
     return n_cells
 
 
-@step
+@inlined
 def _list_both(pair: Pair, n_cells: int, up: Cell, down: Cell) -> int:
     if up.row == down.row and up.column == down.column:
         return n_cells

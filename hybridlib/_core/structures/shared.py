@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..numerics.jit import step
+from ..numerics.jit import inlined
 from ..numerics.simd import padded
 from ..numerics.tables import add, assign, clear, dot
 
@@ -37,13 +37,13 @@ class FreeCells(NamedTuple):
 ALL_FREE = FreeCells.of(np.zeros((0, 0)))
 
 
-@step
+@inlined
 def is_free(free: FreeCells, row: int, column: int) -> bool:
     """Tell whether a cell has a weight."""
     return not len(free.mask) or free.mask[row, column]
 
 
-@step
+@inlined
 def dot_counts(free: FreeCells, A: Shared, counts: Counts) -> float:
     """Return ⟨A, counts⟩."""
     result = 0.0 if len(free.mask) else dot(A, counts)
@@ -52,7 +52,7 @@ def dot_counts(free: FreeCells, A: Shared, counts: Counts) -> float:
     return result
 
 
-@step
+@inlined
 def add_counts(free: FreeCells, A: Shared, factor: float, counts: Counts) -> None:
     """Add factor·counts to A."""
     if not len(free.mask):
@@ -61,7 +61,7 @@ def add_counts(free: FreeCells, A: Shared, factor: float, counts: Counts) -> Non
         A[free.cells[n, 0], free.cells[n, 1]] += factor * counts[0, n]
 
 
-@step
+@inlined
 def take_counts(free: FreeCells, table: Shared, counts: Counts) -> None:
     """Fill the counts from a table like A, and set the cells that were read to 0."""
     if not len(free.mask):

@@ -9,8 +9,8 @@ import pytest
 
 from hybridlib._core.numerics import jit
 
-IMPORTS = "from toy._core.numerics.jit import jit, step\n"
-CALLEE = IMPORTS + "@step\ndef answer():\n    return {}\n"
+IMPORTS = "from toy._core.numerics.jit import jit, inlined\n"
+CALLEE = IMPORTS + "@inlined\ndef answer():\n    return {}\n"
 CALLER = IMPORTS + "from toy.{}.callee import answer\n@jit\ndef ask():\n    return answer()\n"
 PROGRAM = "from toy.caller import ask; print(ask(), sum(ask.stats.cache_hits.values()))"
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}

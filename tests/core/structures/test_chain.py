@@ -10,7 +10,7 @@ from numba import njit
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 
-from hybridlib._core.labelled import make_problem
+from hybridlib._core.labelled import make_targets
 from hybridlib._core.losses.hinge.pool import Example
 from hybridlib._core.losses.hinge.smo import worst_rival
 from hybridlib._core.numerics import simd
@@ -80,7 +80,7 @@ def test_cost_augmented_and_best_other_labellings(chain, y_is_best):
     wrong = (paths != y).sum(axis=1)
     tables = padded_copy(S), padded_copy(A)
     structure = Chains([0, len(y)], len(A))
-    problem = make_problem(TrainingSet(None, structure, y, np.ones(1)), "hamming")
+    problem = make_targets(TrainingSet(None, structure, y, np.ones(1)), "hamming")
     pair = make_pair(structure)
     augmented, other = pair.labels
     values = run_viterbis(problem, *tables, make_trellis(*S.shape), pair, other)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...labelled import Problem, truth_of
+from ...labelled import Targets, truth_of
 from ...models.protocol import Model
 from ...numerics.jit import ZERO, jit
 from ...structures.protocol import Inference, Scores, count, score
@@ -34,54 +34,54 @@ class Hinge(NamedTuple):
     def smoothness(self) -> float:
         return 0.0
 
-    def start(self, model: Model, problem: Problem, method: type[Method], saved: State) -> Self:
-        structure, kind = model.data.structure, Masses if problem.decomposes else Labellings
+    def start(self, model: Model, targets: Targets, method: type[Method], saved: State) -> Self:
+        structure, kind = model.data.structure, Masses if targets.decomposes else Labellings
         lists = saved.get(_SAVED_AS[kind], ())
-        if lists and len(lists[0]) == len(problem.y):
+        if lists and len(lists[0]) == len(targets.y):
             q = kind.of(structure, lists)
         else:
-            q = kind.of(structure).reserve(problem.lengths.sum())
-            _place_on_truth(q, problem, structure.inference(), make_pair(structure))
-        rounds = model.rounds if problem.lengths.max() > 1 else min(problem.n_labels, _MOST_ROUNDS)
+            q = kind.of(structure).reserve(targets.lengths.sum())
+            _place_on_truth(q, targets, structure.inference(), make_pair(structure))
+        rounds = model.rounds if targets.lengths.max() > 1 else min(targets.n_labels, _MOST_ROUNDS)
         return self._replace(q=q, rounds=rounds)
 
     def saved(self) -> State:
         return {_SAVED_AS[type(self.q)]: self.q.lists}
 
     def reserve(self, n_nodes: int) -> Self:
-        """Each round adds at most one entry for each node."""
+        """Each round adds at most one slot for each node."""
         return self._replace(q=self.q.reserve(self.rounds * n_nodes))
 
     def balance(
-        self, problem: Problem, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]
+        self, targets: Targets, work: Workspace, order: np.ndarray, solver: Callable[[Cycles], None]
     ) -> None:
-        # Each node needs one entry, and every further entry closes one cycle at most.
+        # Each node needs one slot, and every further slot closes one cycle at most.
         q = self.q
-        most = len(q.mass) - q.spare[N_SPARE] - problem.lengths.sum()
+        most = len(q.mass) - q.spare[N_SPARE] - targets.lengths.sum()
         cycles = Cycles.empty(q.mass, most, work.pair)
-        n = _find_cycles(q, self.weight, problem, work, order, cycles)
+        n = _find_cycles(q, self.weight, targets, work, order, cycles)
         solver(cycles.select(slice(0, n)))
         prune(q)
 
 
 @jit
-def _place_on_truth(q: Pool, problem: Problem, inference: Inference, pair: Pair) -> None:
-    for i in range(len(problem.lengths)):
-        for node, label in enumerate(truth_of(problem, i)):
+def _place_on_truth(q: Pool, targets: Targets, inference: Inference, pair: Pair) -> None:
+    for i in range(len(targets.lengths)):
+        for node, label in enumerate(truth_of(targets, i)):
             pair.labels[UP, node] = label
-        place(q, Example(problem, inference, i, pair))
+        place(q, Example(targets, inference, i, pair))
 
 
 @jit
 def _find_cycles(
-    q: Pool, weight: float, problem: Problem, work: Workspace, order: np.ndarray, cycles: Cycles
+    q: Pool, weight: float, targets: Targets, work: Workspace, order: np.ndarray, cycles: Cycles
 ) -> int:
     n = ZERO
     for i in order:
         first = n
-        n, all_fitted = list_cycles(q, Example(problem, work.inference, i, work.pair), cycles, n)
+        n, all_fitted = list_cycles(q, Example(targets, work.inference, i, work.pair), cycles, n)
         for cycle in range(first, n):
-            cycles.weights[cycle] = problem.sample_weight[i] * weight
+            cycles.weights[cycle] = targets.sample_weight[i] * weight
         if not all_fitted:
             break
     return n
@@ -89,25 +89,25 @@ def _find_cycles(
 
 @measure.register(Hinge)
 def _measure(
-    loss: Hinge, problem: Problem, i: int, S: Scores, A: Shared, work: Workspace
+    loss: Hinge, targets: Targets, i: int, S: Scores, A: Shared, work: Workspace
 ) -> tuple[float, float]:
-    example = Example(problem, work.inference, i, work.pair)
+    example = Example(targets, work.inference, i, work.pair)
     worst = worst_rival(example, S, A, work.spare)
-    value = worst - score(work.inference, i, S, A, truth_of(problem, i))
+    value = worst - score(work.inference, i, S, A, truth_of(targets, i))
     gap = worst - expected_value(loss.q, example, S, A)
     return loss.weight * value, loss.weight * gap
 
 
 @improve.register(Hinge)
 def _improve(loss: Hinge, visit: Visit) -> float:
-    weight = visit.problem.sample_weight[visit.example] * loss.weight
+    weight = visit.targets.sample_weight[visit.example] * loss.weight
     return loss.weight * shift_pairs(loss.q, loss.rounds, weight, visit)
 
 
 @add_residual.register(Hinge)
 def _add_residual(
-    loss: Hinge, problem: Problem, i: int, own: Scores, shared: Shared, work: Workspace
+    loss: Hinge, targets: Targets, i: int, own: Scores, shared: Shared, work: Workspace
 ) -> None:
-    weight = problem.sample_weight[i] * loss.weight
-    count(work.inference, i, truth_of(problem, i), weight, own, shared)
-    count_expected(loss.q, Example(problem, work.inference, i, work.pair), -weight, own, shared)
+    weight = targets.sample_weight[i] * loss.weight
+    count(work.inference, i, truth_of(targets, i), weight, own, shared)
+    count_expected(loss.q, Example(targets, work.inference, i, work.pair), -weight, own, shared)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...labelled import Problem, truth_of
-from ...numerics.jit import ZERO, accessor, step
+from ...labelled import Targets, truth_of
+from ...numerics.jit import ZERO, accessor, inlined
 from ...structures.protocol import Labels, Scores, count, score
 from ...structures.regions import DOWN, UP, Region, list_cells, set_states
 from ...structures.shared import Shared
@@ -27,22 +27,22 @@ from .pool import (
 
 
 class Labellings(Pool):
-    """Each node's list has an entry for each labelling, in one order. SOURCE numbers them.
+    """Each node's list has a slot for each labelling, in one order. SOURCE numbers them.
 
-    A row of ``entries`` is a cursor, which holds one labelling's entries.
+    A row of ``slots`` is a cursor, which holds one labelling's slots.
     """
 
 
 @accessor
-def _rewind(q: Labellings, problem: Problem, i: int, side: int) -> np.ndarray:
+def _rewind(q: Labellings, targets: Targets, i: int, side: int) -> np.ndarray:
     """Return a cursor at an example's first labelling."""
-    cursor = q.entries[side, : problem.lengths[i]]
+    cursor = q.slots[side, : targets.lengths[i]]
     for node in range(len(cursor)):
-        cursor[node] = q.heads[problem.starts[i] + node]
+        cursor[node] = q.heads[targets.starts[i] + node]
     return cursor
 
 
-@step
+@inlined
 def _advance(q: Labellings, cursor: np.ndarray) -> None:
     for node in range(len(cursor)):
         cursor[node] = q.links[cursor[node], NEXT]
@@ -55,7 +55,7 @@ def _read(q: Labellings, cursor: np.ndarray, labels: Labels) -> Labels:
     return labels[: len(cursor)]
 
 
-@step
+@inlined
 def _differs(labels: Labels, other: Labels) -> float:
     """Return the 0/1 cost between two labellings, over the length of the first."""
     for node in range(len(labels)):
@@ -66,21 +66,21 @@ def _differs(labels: Labels, other: Labels) -> float:
 
 @place.register(Labellings)
 def _place(q: Labellings, example: Example) -> None:
-    problem, _, i, pair = example
-    for node in range(problem.lengths[i]):
-        add_mass(q, problem.starts[i] + node, ZERO, pair.labels[UP, node], 1.0)
+    targets, _, i, pair = example
+    for node in range(targets.lengths[i]):
+        add_mass(q, targets.starts[i] + node, ZERO, pair.labels[UP, node], 1.0)
 
 
 @expected_value.register(Labellings)
 def _expected_value(q: Labellings, example: Example, S: Scores, A: Shared) -> float:
-    """It leaves each labelling's f + Δ in ``q.values``, at the entry of its first node."""
-    problem, inference, i, pair = example
-    cursor, result = _rewind(q, problem, i, DOWN), 0.0
+    """It leaves each labelling's f + Δ in ``q.values``, at the slot of its first node."""
+    targets, inference, i, pair = example
+    cursor, result = _rewind(q, targets, i, DOWN), 0.0
     while cursor[0] != END:
-        entry = cursor[0]
+        slot = cursor[0]
         labels = _read(q, cursor, pair.labels[DOWN])
-        q.values[entry] = score(inference, i, S, A, labels) + _differs(labels, truth_of(problem, i))
-        result += q.mass[entry] * q.values[entry]
+        q.values[slot] = score(inference, i, S, A, labels) + _differs(labels, truth_of(targets, i))
+        result += q.mass[slot] * q.values[slot]
         _advance(q, cursor)
     return result
 
@@ -89,26 +89,24 @@ def _expected_value(q: Labellings, example: Example, S: Scores, A: Shared) -> fl
 def _count_expected(
     q: Labellings, example: Example, amount: float, own: Scores, shared: Shared
 ) -> None:
-    problem, inference, i, pair = example
-    cursor = _rewind(q, problem, i, DOWN)
+    targets, inference, i, pair = example
+    cursor = _rewind(q, targets, i, DOWN)
     while cursor[0] != END:
-        entry = cursor[0]
-        count(
-            inference, i, _read(q, cursor, pair.labels[DOWN]), amount * q.mass[entry], own, shared
-        )
+        slot = cursor[0]
+        count(inference, i, _read(q, cursor, pair.labels[DOWN]), amount * q.mass[slot], own, shared)
         _advance(q, cursor)
 
 
-@step
+@inlined
 def _choose_down(q: Labellings, example: Example, values: np.ndarray, sign: float) -> int:
-    """Make DOWN the labelling of greatest sign·value, and return the entry of its first node."""
-    problem, inference, i, pair = example
-    entry = best = q.heads[problem.starts[i]]
-    while entry != END:
-        if sign * values[entry] > sign * values[best]:
-            best = entry
-        entry = q.links[entry, NEXT]
-    cursor = _rewind(q, problem, i, DOWN)
+    """Make DOWN the labelling of greatest sign·value, and return the slot of its first node."""
+    targets, inference, i, pair = example
+    slot = best = q.heads[targets.starts[i]]
+    while slot != END:
+        if sign * values[slot] > sign * values[best]:
+            best = slot
+        slot = q.links[slot, NEXT]
+    cursor = _rewind(q, targets, i, DOWN)
     while cursor[0] != best:
         _advance(q, cursor)
     _read(q, cursor, pair.labels[DOWN])
@@ -124,21 +122,21 @@ def _weakest(q: Labellings, example: Example, S: Scores, A: Shared) -> tuple[flo
 
 @next_shift.register(Labellings)
 def _whole_example(q: Labellings, example: Example, start: int) -> tuple[Region, float, float]:
-    problem, inference, i, pair = example
-    n, y, n_cells = problem.lengths[i], truth_of(problem, i), ZERO
+    targets, inference, i, pair = example
+    n, y, n_cells = targets.lengths[i], truth_of(targets, i), ZERO
     if start:
         return Region(n, ZERO, ZERO), 0.0, 0.0
     for b in range(n):
         pair.members[b] = b
         n_cells = list_cells(inference, i, b, pair, n_cells)
     cost = _differs(y, pair.labels[UP]) - _differs(y, pair.labels[DOWN])
-    return Region(ZERO, n, n_cells), cost, q.mass[q.entries[DOWN, 0]]
+    return Region(ZERO, n, n_cells), cost, q.mass[q.slots[DOWN, 0]]
 
 
 @move_mass.register(Labellings)
 def _move_mass(q: Labellings, example: Example, whole: Region, mass: float) -> None:
-    problem, _, i, pair = example
-    cursor, up, down = _rewind(q, problem, i, UP), ZERO, q.links[q.entries[DOWN, 0], SOURCE]
+    targets, _, i, pair = example
+    cursor, up, down = _rewind(q, targets, i, UP), ZERO, q.links[q.slots[DOWN, 0], SOURCE]
     while cursor[0] != END:  # UP keeps its number if it is listed, and otherwise gets a new one.
         if not _differs(_read(q, cursor, pair.members), pair.labels[UP]):
             up = q.links[cursor[0], SOURCE]
@@ -146,22 +144,22 @@ def _move_mass(q: Labellings, example: Example, whole: Region, mass: float) -> N
         up = max(up, q.links[cursor[0], SOURCE] + 1)
         _advance(q, cursor)
     for node in range(whole.size):
-        add_mass(q, problem.starts[i] + node, down, pair.labels[DOWN, node], -mass)
-        add_mass(q, problem.starts[i] + node, up, pair.labels[UP, node], mass)
+        add_mass(q, targets.starts[i] + node, down, pair.labels[DOWN, node], -mass)
+        add_mass(q, targets.starts[i] + node, up, pair.labels[UP, node], mass)
 
 
 @list_cycles.register(Labellings)
 def _list_cycles(q: Labellings, example: Example, cycles: Cycles, n: int) -> tuple[int, bool]:
     """Each labelling forms a cycle with the heaviest."""
-    problem, inference, i, pair = example
+    targets, inference, i, pair = example
     heaviest = _choose_down(q, example, q.mass, 1.0)
-    cursor = _rewind(q, problem, i, UP)
+    cursor = _rewind(q, targets, i, UP)
     while cursor[0] != END:
         if cursor[0] != heaviest:
             _read(q, cursor, pair.labels[UP])
             set_states(inference, i, len(cursor), pair, UP)
             whole, cost, _ = _whole_example(q, example, ZERO)
-            if not add_cycle(cycles, n, problem.starts[i], q.entries, pair, whole):
+            if not add_cycle(cycles, n, targets.starts[i], q.slots, pair, whole):
                 return n, False
             cycles.costs[n] = cost
             n += 1

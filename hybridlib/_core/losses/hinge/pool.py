@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...labelled import Problem
-from ...numerics.jit import generic, jit, step
+from ...labelled import Targets
+from ...numerics.jit import generic, inlined, jit
 from ...structures.protocol import Inference, Scores, Structure
 from ...structures.regions import Pair, Region
 from ...structures.shared import Shared
@@ -20,16 +20,16 @@ FIRST_SPARE, N_SPARE = 0, 1
 class Pool(NamedTuple):
     """Example i's list number b starts at ``heads[starts[i] + b]``.
 
-    A subclass says what the entries mean, and registers the steps below.
+    A subclass says what the slots mean, and registers the functions below.
     """
 
     heads: np.ndarray
-    links: np.ndarray  # each entry's SOURCE, TARGET and NEXT entry
+    links: np.ndarray  # each slot's SOURCE, TARGET and NEXT slot
     mass: np.ndarray
-    spare: np.ndarray  # the first unused entry, and how many there are
-    values: np.ndarray  # The rest is scratch space: for each entry,
+    spare: np.ndarray  # the first unused slot, and how many there are
+    values: np.ndarray  # The rest is scratch space: for each slot,
     least: np.ndarray  # for each state of a bag,
-    entries: np.ndarray  # and for each side of a pair and each bag.
+    slots: np.ndarray  # and for each side of a pair and each bag.
 
     @classmethod
     def of(cls, structure: Structure, lists: tuple[np.ndarray, ...] = ()) -> Self:
@@ -37,8 +37,8 @@ class Pool(NamedTuple):
         heads = np.full(structure.starts[-1], END, np.int32)
         empty = heads, np.zeros((0, 3), np.int32), np.zeros(0), np.array([END, 0])
         heads, links, mass, spare = (array.copy() for array in lists or empty)
-        entries = np.zeros((2, structure.lengths.max()), np.int32)
-        scratch = np.empty(len(mass)), np.zeros(structure.most_states), entries
+        slots = np.zeros((2, structure.lengths.max()), np.int32)
+        scratch = np.empty(len(mass)), np.zeros(structure.most_states), slots
         return cls(heads, links, mass, spare, *scratch)
 
     @property
@@ -46,12 +46,12 @@ class Pool(NamedTuple):
         """All but the scratch space."""
         return self.heads, self.links, self.mass, self.spare
 
-    def reserve(self, n_entries: int) -> Self:
-        """Return the same lists with room for at least ``n_entries`` more entries."""
+    def reserve(self, n_slots: int) -> Self:
+        """Return the same lists with room for at least ``n_slots`` more slots."""
         (first, n_spare), size = self.spare, len(self.mass)
-        if n_spare >= n_entries:
+        if n_spare >= n_slots:
             return self
-        extra = np.zeros((max(n_entries, size // 2), 3), np.int32)
+        extra = np.zeros((max(n_slots, size // 2), 3), np.int32)
         extra[:, NEXT] = np.append(np.arange(size + 1, size + len(extra)), first)
         return self._replace(
             links=np.vstack([self.links, extra]),
@@ -61,45 +61,45 @@ class Pool(NamedTuple):
         )
 
 
-@step
+@inlined
 def add_mass(pool: Pool, row: int, source: int, target: int, amount: float) -> None:
-    """Change an entry's mass, adding the entry to its list or removing it as needed."""
+    """Change a slot's mass, adding the slot to its list or removing it as needed."""
     heads, links, mass, spare = pool[:4]
-    previous, entry = END, heads[row]
-    while entry != END and (links[entry, SOURCE] != source or links[entry, TARGET] != target):
-        previous, entry = entry, links[entry, NEXT]
-    if entry == END:
-        previous, entry = END, spare[FIRST_SPARE]
-        spare[FIRST_SPARE] = links[entry, NEXT]
+    previous, slot = END, heads[row]
+    while slot != END and (links[slot, SOURCE] != source or links[slot, TARGET] != target):
+        previous, slot = slot, links[slot, NEXT]
+    if slot == END:
+        previous, slot = END, spare[FIRST_SPARE]
+        spare[FIRST_SPARE] = links[slot, NEXT]
         spare[N_SPARE] -= 1
-        links[entry, SOURCE], links[entry, TARGET], links[entry, NEXT] = source, target, heads[row]
-        heads[row] = entry
-    mass[entry] += amount
-    if mass[entry] == 0.0:
+        links[slot, SOURCE], links[slot, TARGET], links[slot, NEXT] = source, target, heads[row]
+        heads[row] = slot
+    mass[slot] += amount
+    if mass[slot] == 0.0:
         if previous == END:
-            heads[row] = links[entry, NEXT]
+            heads[row] = links[slot, NEXT]
         else:
-            links[previous, NEXT] = links[entry, NEXT]
-        links[entry, NEXT], spare[FIRST_SPARE] = spare[FIRST_SPARE], entry
+            links[previous, NEXT] = links[slot, NEXT]
+        links[slot, NEXT], spare[FIRST_SPARE] = spare[FIRST_SPARE], slot
         spare[N_SPARE] += 1
 
 
 @jit
 def prune(pool: Pool) -> None:
-    """Remove the entries that have no mass."""
+    """Remove the slots that have no mass."""
     for row in range(len(pool.heads)):
-        entry = pool.heads[row]
-        while entry != END:
-            following = pool.links[entry, NEXT]
-            if pool.mass[entry] == 0.0:
-                add_mass(pool, row, pool.links[entry, SOURCE], pool.links[entry, TARGET], 0.0)
-            entry = following
+        slot = pool.heads[row]
+        while slot != END:
+            following = pool.links[slot, NEXT]
+            if pool.mass[slot] == 0.0:
+                add_mass(pool, row, pool.links[slot, SOURCE], pool.links[slot, TARGET], 0.0)
+            slot = following
 
 
 class Example(NamedTuple):
     """The example in hand, and scratch space for it."""
 
-    problem: Problem
+    targets: Targets
     inference: Inference
     number: int
     pair: Pair

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...labelled import add_costs, truth_of
-from ...numerics.jit import ZERO, step
+from ...numerics.jit import ZERO, inlined
 from ...numerics.tables import assign
 from ...structures.protocol import Scores, decode, decode_other, score
 from ...structures.regions import UP, set_states
@@ -16,18 +16,18 @@ _LEFT_OVER = 0.1  # A visit ends once this share of its violation is left.
 _NO_VIOLATION = 1e-12  # Less is rounding.
 
 
-@step
+@inlined
 def worst_rival(example: Example, S: Scores, A: Shared, spare: Scores) -> float:
     """Make UP the labelling that maximises f + Δ, and return that maximum.
 
     Under the 0/1 cost it is the y* of the paper's eqs. (2)-(3), unless the margin is 1 or more.
     """
-    (problem, inference, i, _), rival = example, example.pair.labels[UP]
-    if problem.decomposes:
+    (targets, inference, i, _), rival = example, example.pair.labels[UP]
+    if targets.decomposes:
         assign(spare, 1.0, S)
-        add_costs(problem, i, spare)
+        add_costs(targets, i, spare)
         return decode(inference, i, spare[: len(S)], A, rival)
-    y = truth_of(problem, i)
+    y = truth_of(targets, i)
     other, truth = decode_other(inference, i, S, A, y, rival) + 1.0, score(inference, i, S, A, y)
     if truth >= other:
         for node in range(len(y)):
@@ -35,11 +35,11 @@ def worst_rival(example: Example, S: Scores, A: Shared, spare: Scores) -> float:
     return max(other, truth)
 
 
-@step
+@inlined
 def shift_pairs(q: Pool, rounds: int, weight: float, visit: Visit) -> float:
     """Shift q's mass from the weakest labelling in use to the strongest. Return the old gap."""
-    problem, work, i = visit.problem, visit.work, visit.example
-    example = Example(problem, work.inference, i, work.pair)
+    targets, work, i = visit.targets, visit.work, visit.example
+    example = Example(targets, work.inference, i, work.pair)
     S, A, enough, gap = work.scores[: visit.height], visit.batch.shared, _NO_VIOLATION, 0.0
     for turn in range(rounds):
         refresh(visit)
@@ -50,7 +50,7 @@ def shift_pairs(q: Pool, rounds: int, weight: float, visit: Visit) -> float:
         if not up - down > enough:  # The KKT conditions: all mass is where f + Δ is greatest.
             break
         enough = max(enough, _LEFT_OVER * (up - down))
-        set_states(work.inference, i, problem.lengths[i], work.pair, UP)
+        set_states(work.inference, i, targets.lengths[i], work.pair, UP)
         region, cost, limit = next_shift(q, example, ZERO)
         while region.size:
             gain, rate = probe(visit, region)

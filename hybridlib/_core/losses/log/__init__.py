@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from ...labelled import Problem, truth_of
+from ...labelled import Targets, truth_of
 from ...models.protocol import Model
 from ...numerics.tables import add
 from ...structures.protocol import Scores, count, log_partition, marginalise, score
@@ -23,10 +23,10 @@ class LogLoss(NamedTuple):
     def smoothness(self) -> float:
         return self.weight
 
-    def start(self, model: Model, problem: Problem, method: type[Method], saved: State) -> Self:
+    def start(self, model: Model, targets: Targets, method: type[Method], saved: State) -> Self:
         structure = model.data.structure
-        loss = self._replace(method=method.on_truth(structure, problem))
-        loss = loss._replace(p=true_marginals(structure, problem))
+        loss = self._replace(method=method.on_truth(structure, targets))
+        loss = loss._replace(p=true_marginals(structure, targets))
         arrays, old = loss.saved()["p"], saved.get("p", ())
         # A fit by another method, or of another loss, may have kept less than this one needs.
         if len(old) >= len(arrays) and len(old[0]) == len(arrays[0]):
@@ -40,32 +40,32 @@ class LogLoss(NamedTuple):
 
 @measure.register(LogLoss)
 def measure_log_loss(
-    loss: LogLoss, problem: Problem, i: int, S: Scores, A: Shared, work: Workspace
+    loss: LogLoss, targets: Targets, i: int, S: Scores, A: Shared, work: Workspace
 ) -> tuple[float, float]:
     log_z = log_partition(work.inference, i, S, A)
-    value = log_z - score(work.inference, i, S, A, truth_of(problem, i))
-    return loss.weight * value, loss.weight * (log_z - free_energy(loss.p, problem, i, S, A))
+    value = log_z - score(work.inference, i, S, A, truth_of(targets, i))
+    return loss.weight * value, loss.weight * (log_z - free_energy(loss.p, targets, i, S, A))
 
 
 @improve.register(LogLoss)
 def improve_log_loss(loss: LogLoss, visit: Visit) -> float:
-    weight = visit.problem.sample_weight[visit.example] * loss.weight
+    weight = visit.targets.sample_weight[visit.example] * loss.weight
     return loss.weight * improve_p(loss.method, loss.p, weight, visit)
 
 
 @add_residual.register(LogLoss)
 def _add_residual(
-    loss: LogLoss, problem: Problem, i: int, own: Scores, shared: Shared, work: Workspace
+    loss: LogLoss, targets: Targets, i: int, own: Scores, shared: Shared, work: Workspace
 ) -> None:
-    weight = problem.sample_weight[i] * loss.weight
-    count(work.inference, i, truth_of(problem, i), weight, own, shared)
-    add(own, -weight, own_of(loss.p, problem, i))
-    add_counts(problem.free, shared, -weight, loss.p.shared[i])
+    weight = targets.sample_weight[i] * loss.weight
+    count(work.inference, i, truth_of(targets, i), weight, own, shared)
+    add(own, -weight, own_of(loss.p, targets, i))
+    add_counts(targets.free, shared, -weight, loss.p.shared[i])
 
 
 @differentiate.register(LogLoss)
 def differentiate_log_loss(
-    loss: LogLoss, problem: Problem, i: int, S: Scores, A: Shared, work: Workspace
+    loss: LogLoss, targets: Targets, i: int, S: Scores, A: Shared, work: Workspace
 ) -> float:
     log_z = marginalise(work.inference, i, S, A, work.spare[: len(S)], work.shared_probe)
-    return log_z - score(work.inference, i, S, A, truth_of(problem, i))
+    return log_z - score(work.inference, i, S, A, truth_of(targets, i))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...labelled import Problem
-from ...numerics.jit import step
+from ...labelled import Targets
+from ...numerics.jit import inlined
 from ...numerics.rows import prefetch_all
 from ...numerics.simd import padded_zeros
 from ...numerics.tables import add, dot
@@ -26,8 +26,8 @@ class Block(NamedTuple):
     most_times: int  # that a clique counts
 
     @classmethod
-    def on_truth(cls, structure: Structure, problem: Problem) -> "Block":
-        shape = problem.free.counts_shape(structure.shared_rows, problem.n_labels)
+    def on_truth(cls, structure: Structure, targets: Targets) -> "Block":
+        shape = targets.free.counts_shape(structure.shared_rows, targets.n_labels)
         return cls(padded_zeros(*shape), structure.most_times)
 
     @property
@@ -44,24 +44,24 @@ class Direction(NamedTuple):
     gap: float
 
 
-@step
+@inlined
 def aim(method: Any, p: Marginals, visit: Visit, S: Scores, own: Scores) -> Direction:
     """Return the way from p to the distribution that S and A give. ``own`` is scratch space."""
-    problem, i, A, shared = visit.problem, visit.example, visit.batch.shared, method.shared
-    old_own, old_shared = own_of(p, problem, i), p.shared[i]
+    targets, i, A, shared = visit.targets, visit.example, visit.batch.shared, method.shared
+    old_own, old_shared = own_of(p, targets, i), p.shared[i]
     prefetch_all(old_own)
     prefetch_all(old_shared)
     log_z = marginalise(visit.work.inference, i, S, A, own, shared)
-    entropy = log_z - dot(S, own) - dot_counts(problem.free, A, shared) - p.entropy[i]
+    entropy = log_z - dot(S, own) - dot_counts(targets.free, A, shared) - p.entropy[i]
     add(own, -1.0, old_own)
     add(shared, -1.0, old_shared)
-    gap = dot(S, own) + dot_counts(problem.free, A, shared) + entropy
+    gap = dot(S, own) + dot_counts(targets.free, A, shared) + entropy
     # Near the optimum the gap drowns in rounding, but it is at least ‖p - model‖₁² / 2 (Pinsker).
     gap = max(gap, dot(own, own) / (len(S) * method.most_times**2))
     return Direction(own, shared, entropy, gap)
 
 
-@step
+@inlined
 def share_for(gap: float, rate: float) -> float:
     """Return how far to go in a direction d, where the rate is weight·‖d‖²/λ.
 
@@ -71,10 +71,10 @@ def share_for(gap: float, rate: float) -> float:
     return 1.0 if gap >= 2 * rate else gap / (rate + gap / 2)
 
 
-@step
-def mix(p: Marginals, problem: Problem, i: int, direction: Direction, share: float) -> None:
+@inlined
+def mix(p: Marginals, targets: Targets, i: int, direction: Direction, share: float) -> None:
     """Move p. Mixing the entropies likewise keeps a lower bound, as H is concave."""
-    add(own_of(p, problem, i), share, direction.own)
+    add(own_of(p, targets, i), share, direction.own)
     add(p.shared[i], share, direction.shared)
     p.entropy[i] += share * direction.entropy
 
@@ -85,6 +85,6 @@ def _mix_with_model(method: Block, p: Marginals, weight: float, visit: Visit) ->
     direction = aim(method, p, visit, work.initial[:T], work.spare[:T])
     own, shared, _, gap = direction
     share = share_for(gap, weight * probe_all(visit, own, shared))
-    mix(p, visit.problem, visit.example, direction, share)
+    mix(p, visit.targets, visit.example, direction, share)
     shift_all(visit, own, shared, weight * share)
     return gap

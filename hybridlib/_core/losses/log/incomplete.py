@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...labelled import Problem
+from ...labelled import Targets
 from ...models.protocol import Model
-from ...numerics.jit import jit, step
+from ...numerics.jit import inlined, jit
 from ...numerics.simd import LOWEST
 from ...numerics.tables import add, assign, clear
 from ...structures.protocol import Scores, marginalise
@@ -43,17 +43,17 @@ class IncompleteLoss(NamedTuple):
         return 1.0
 
     def start(
-        self, model: Model, problem: Problem, method: type[Method], saved: State
+        self, model: Model, targets: Targets, method: type[Method], saved: State
     ) -> "IncompleteLoss":
         """Without saved variables, p and r are both uniform on the allowed labellings."""
         ruled_out = model.data.ruled_out()
-        choices = np.where(problem.y < 0, 1, (~ruled_out).sum(axis=1))
-        is_complete = np.maximum.reduceat(choices, problem.starts[:-1]) == 1
-        free = self.free.start(model, problem, method, saved)
-        bound = self.bound.start(model, problem, method, {"p": saved.get("r", ())})
+        choices = np.where(targets.y < 0, 1, (~ruled_out).sum(axis=1))
+        is_complete = np.maximum.reduceat(choices, targets.starts[:-1]) == 1
+        free = self.free.start(model, targets, method, saved)
+        bound = self.bound.start(model, targets, method, {"p": saved.get("r", ())})
         loss = IncompleteLoss(free, bound, ruled_out, is_complete, np.zeros_like(free.p.shared[0]))
         if "r" not in saved:
-            _spread_evenly(loss, problem, make_workspace(model))
+            _spread_evenly(loss, targets, make_workspace(model))
             for array, values in zip(free.p, bound.p):
                 array[:] = values
         return loss
@@ -62,37 +62,37 @@ class IncompleteLoss(NamedTuple):
         return {**self.free.saved(), "r": self.bound.saved()["p"]}
 
 
-@step
-def _restricted(loss: IncompleteLoss, problem: Problem, i: int, S: Scores, out: Scores) -> None:
+@inlined
+def _restricted(loss: IncompleteLoss, targets: Targets, i: int, S: Scores, out: Scores) -> None:
     """Copy S, with LOWEST for what is ruled out. Unlike -inf, that is 0 under a marginal of 0."""
     assign(out, 1.0, S)
-    ruled_out = loss.ruled_out[problem.starts[i] :]
-    for node in range(problem.lengths[i]):
-        for k in range(problem.n_labels):
+    ruled_out = loss.ruled_out[targets.starts[i] :]
+    for node in range(targets.lengths[i]):
+        for k in range(targets.n_labels):
             out[node, k] = LOWEST if ruled_out[node, k] else out[node, k]
 
 
 @jit
-def _spread_evenly(loss: IncompleteLoss, problem: Problem, work: Workspace) -> None:
+def _spread_evenly(loss: IncompleteLoss, targets: Targets, work: Workspace) -> None:
     r, A = loss.bound.p, work.shared_probe
-    for i in range(len(problem.lengths)):
-        own = own_of(r, problem, i)
+    for i in range(len(targets.lengths)):
+        own = own_of(r, targets, i)
         clear(own)
         S = work.scores[: len(own)]
-        _restricted(loss, problem, i, own, S)
+        _restricted(loss, targets, i, own, S)
         r.entropy[i] = marginalise(work.inference, i, S, A, own, r.shared[i])
 
 
 @measure.register(IncompleteLoss)
 def _measure(
-    loss: IncompleteLoss, problem: Problem, i: int, S: Scores, A: Shared, work: Workspace
+    loss: IncompleteLoss, targets: Targets, i: int, S: Scores, A: Shared, work: Workspace
 ) -> tuple[float, float]:
-    value, gap = measure_log_loss(loss.free, problem, i, S, A, work)
+    value, gap = measure_log_loss(loss.free, targets, i, S, A, work)
     if loss.is_complete[i]:
         return value, gap
     restricted = work.scores[: len(S)]
-    _restricted(loss, problem, i, S, restricted)
-    less, negated_gap = measure_log_loss(loss.bound, problem, i, restricted, A, work)
+    _restricted(loss, targets, i, S, restricted)
+    less, negated_gap = measure_log_loss(loss.bound, targets, i, restricted, A, work)
     return value + less, gap - negated_gap
 
 
@@ -103,12 +103,12 @@ def _improve(loss: IncompleteLoss, visit: Visit) -> float:
     Where nothing is known the two moves cancel in the weights, so together they can be far longer
     than either alone. This is a form of dual-free SDCA (Shalev-Shwartz, 2016).
     """
-    problem, work, i, T = visit.problem, visit.work, visit.example, visit.height
+    targets, work, i, T = visit.targets, visit.work, visit.example, visit.height
     if loss.is_complete[i]:
         return improve_log_loss(loss.free, visit)
-    p, r, weight = loss.free.p, loss.bound.p, problem.sample_weight[i]
+    p, r, weight = loss.free.p, loss.bound.p, targets.sample_weight[i]
     S, restricted = work.initial[:T], work.scores[:T]
-    _restricted(loss, problem, i, S, restricted)
+    _restricted(loss, targets, i, S, restricted)
     to_p = aim(loss.free.method, p, visit, S, work.spare[:T])
     to_r = aim(loss.bound.method, r, visit, restricted, work.change[:T])
     own, shared = restricted, loss.difference
@@ -118,15 +118,15 @@ def _improve(loss: IncompleteLoss, visit: Visit) -> float:
     add(shared, -1.0, to_r.shared)
     gain = max(to_p.gap - to_r.gap, _LEAST_GAIN * to_p.gap)
     share = share_for(gain, weight * probe_all(visit, own, shared))
-    mix(p, problem, i, to_p, share)
-    mix(r, problem, i, to_r, share)
+    mix(p, targets, i, to_p, share)
+    mix(r, targets, i, to_r, share)
     shift_all(visit, own, shared, weight * share)
     return to_p.gap + to_r.gap
 
 
 @add_residual.register(IncompleteLoss)
 def _add_residual(
-    loss: IncompleteLoss, problem: Problem, i: int, own: Scores, shared: Shared, work: Workspace
+    loss: IncompleteLoss, targets: Targets, i: int, own: Scores, shared: Shared, work: Workspace
 ) -> None:
-    add_residual(loss.free, problem, i, own, shared, work)
-    add_residual(loss.bound, problem, i, own, shared, work)
+    add_residual(loss.free, targets, i, own, shared, work)
+    add_residual(loss.bound, targets, i, own, shared, work)

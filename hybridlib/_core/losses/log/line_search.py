@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...numerics.jit import step
+from ...numerics.jit import inlined
 from ...structures.regions import DOWN, UP
 
 # The logs of what no shift can take from a cell, and from its row's sum. UP then holds that plus s,
@@ -14,19 +14,19 @@ _ACCURACY = 0.02  # of the violation, which the slope must fall below
 _LONGEST_STRIDE = 4  # in z, beyond the slope's own size
 
 
-@step
+@inlined
 def log_add(x: float, y: float) -> tuple[float, float]:
     """Return log(eˣ + eʸ), and eʸ's share of the sum."""
     ratio = np.exp(-abs(x - y))
     return max(x, y) + np.log1p(ratio), (1.0 if y > x else ratio) / (1 + ratio)
 
 
-@step
+@inlined
 def log_subtract(x: float, y: float) -> float:
     return x + np.log(-np.expm1(y - x)) if x > y else -np.inf
 
 
-@step
+@inlined
 def _entropy_slope(kept: np.ndarray, log_s: float, log_left: float) -> tuple[float, float, float]:
     """Return dH/ds = Σ log(μ / before) at DOWN less that at UP, and its derivative in each log."""
     slope, by_s, by_left = 0.0, 0.0, 0.0
@@ -41,7 +41,7 @@ def _entropy_slope(kept: np.ndarray, log_s: float, log_left: float) -> tuple[flo
     return slope, by_s, by_left
 
 
-@step
+@inlined
 def line_search(
     kept: np.ndarray, log_limit: float, a: float, b: float, violation: float
 ) -> tuple[float, float]:

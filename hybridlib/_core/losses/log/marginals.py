@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...labelled import Problem, truth_of
-from ...numerics.jit import accessor, generic, jit, step
+from ...labelled import Targets, truth_of
+from ...numerics.jit import accessor, generic, inlined, jit
 from ...numerics.simd import Table, padded_zeros
 from ...numerics.tables import dot
 from ...structures.protocol import Inference, Scores, Structure, count
@@ -23,33 +23,33 @@ class Marginals(NamedTuple):
     entropy: np.ndarray  # at most H(p), so that D stays a lower bound
 
 
-def true_marginals(structure: Structure, problem: Problem) -> Marginals:
+def true_marginals(structure: Structure, targets: Targets) -> Marginals:
     """Return the p that sits on the truth."""
-    K, n = problem.n_labels, len(problem.lengths)
-    height, width = problem.free.counts_shape(structure.shared_rows, K)
+    K, n = targets.n_labels, len(targets.lengths)
+    height, width = targets.free.counts_shape(structure.shared_rows, K)
     shared = padded_zeros(n * height, width).reshape(n, height, width)
-    p = Marginals(padded_zeros(len(problem.y), K), shared, np.zeros(n))
-    _place_on_truth(problem, structure.inference(), p, padded_zeros(structure.shared_rows, K))
+    p = Marginals(padded_zeros(len(targets.y), K), shared, np.zeros(n))
+    _place_on_truth(targets, structure.inference(), p, padded_zeros(structure.shared_rows, K))
     return p
 
 
 @jit
-def _place_on_truth(problem: Problem, inference: Inference, p: Marginals, shared: Shared) -> None:
+def _place_on_truth(targets: Targets, inference: Inference, p: Marginals, shared: Shared) -> None:
     for i in range(len(p.entropy)):
-        count(inference, i, truth_of(problem, i), 1.0, own_of(p, problem, i), shared)
-        take_counts(problem.free, shared, p.shared[i])
+        count(inference, i, truth_of(targets, i), 1.0, own_of(p, targets, i), shared)
+        take_counts(targets.free, shared, p.shared[i])
 
 
 @accessor
-def own_of(p: Marginals, problem: Problem, i: int) -> Scores:
+def own_of(p: Marginals, targets: Targets, i: int) -> Scores:
     """Return an example's rows of ``p.own``."""
-    return p.own[problem.starts[i] : problem.starts[i + 1]]
+    return p.own[targets.starts[i] : targets.starts[i + 1]]
 
 
-@step
-def free_energy(p: Marginals, problem: Problem, i: int, S: Scores, A: Shared) -> float:
+@inlined
+def free_energy(p: Marginals, targets: Targets, i: int, S: Scores, A: Shared) -> float:
     """Return E_p f + H(p), which is at most log Z."""
-    expected = dot(S, own_of(p, problem, i)) + dot_counts(problem.free, A, p.shared[i])
+    expected = dot(S, own_of(p, targets, i)) + dot_counts(targets.free, A, p.shared[i])
     return expected + p.entropy[i]
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...labelled import Problem
-from ...numerics.jit import ZERO, jit, step
+from ...labelled import Targets
+from ...numerics.jit import ZERO, inlined, jit
 from ...numerics.simd import LANES, Table, exp, keep, load, maximum, padded, splat, store, total
 from ...numerics.tables import clear, row_maximum
 from ...structures.graph.inference import (
@@ -47,14 +47,14 @@ class Smo(NamedTuple):
     kept: np.ndarray  # a `KEPT` for each bag of the region in hand, and each side
 
     @classmethod
-    def on_truth(cls, structure: Structure, problem: Problem) -> "Smo":
+    def on_truth(cls, structure: Structure, targets: Targets) -> "Smo":
         graphs = structure.as_graphs()
         starts = np.append(0, np.cumsum(graphs.effort))
-        shape = starts[-1], padded(problem.n_labels)
+        shape = starts[-1], padded(targets.n_labels)
         tree, kept = graphs.inference(), np.zeros((structure.lengths.max(), 2), KEPT)
         assert isinstance(tree, JunctionTree)
         smo = cls(tree, starts, np.full(shape, _LOG_TRACE), np.zeros_like(tree.messages), kept)
-        _place_on_truth(smo, problem)
+        _place_on_truth(smo, targets)
         return smo
 
     @property
@@ -63,15 +63,15 @@ class Smo(NamedTuple):
 
 
 @jit
-def _place_on_truth(smo: Smo, problem: Problem) -> None:
+def _place_on_truth(smo: Smo, targets: Targets) -> None:
     """Give the true label all of each row. A visit first scales the rows to their marginals."""
     for i in range(len(smo.starts) - 1):
         for bag in bags_of(smo.tree, i):
             for row in range(bag.row, bag.row + bag.height):
-                smo.log_mu[smo.starts[i] + row, problem.y[problem.starts[i] + bag.node]] = 0.0
+                smo.log_mu[smo.starts[i] + row, targets.y[targets.starts[i] + bag.node]] = 0.0
 
 
-@step
+@inlined
 def _log_row_sum(table: np.ndarray, j: int, n_labels: int) -> float:
     peak, sums = row_maximum(table, j, n_labels), splat(0.0)
     for k in range(0, n_labels, LANES):
@@ -79,7 +79,7 @@ def _log_row_sum(table: np.ndarray, j: int, n_labels: int) -> float:
     return peak + np.log(total(sums))
 
 
-@step
+@inlined
 def _normalise(tree: JunctionTree, bags: np.ndarray, log_mu: Table, before: np.ndarray) -> None:
     """Fill `before` by a log-sum-exp over each bag's parent, and make the bag's rows sum to it.
 
@@ -108,7 +108,7 @@ def _normalise(tree: JunctionTree, bags: np.ndarray, log_mu: Table, before: np.n
                 store(log_mu, row, k, load(log_mu, row, k) - excess)
 
 
-@step
+@inlined
 def _choose_pair(smo: Smo, i: int, log_mu: Table, S: Scores, A: Shared, pair: Pair) -> float:
     """Make UP the labelling of least g and DOWN that of greatest g. Return g(down) - g(up)."""
     tree, bags, violation = smo.tree, bags_of(smo.tree, i), 0.0
@@ -123,12 +123,12 @@ def _choose_pair(smo: Smo, i: int, log_mu: Table, S: Scores, A: Shared, pair: Pa
     return violation
 
 
-@step
+@inlined
 def _cell(bags: np.ndarray, m: int, pair: Pair, side: int) -> tuple[int, int]:
     return bags[m].row + pair.states[side, m], pair.labels[side, bags[m].node]
 
 
-@step
+@inlined
 def _pair_step(
     smo: Smo, bags: np.ndarray, log_mu: Table, pair: Pair, size: int, a: float, b: float
 ) -> float:
@@ -157,7 +157,7 @@ def _pair_step(
     return np.exp(log_s)
 
 
-@step
+@inlined
 def _summarise(smo: Smo, i: int, log_mu: Table, own: Scores, shared: Shared) -> float:
     """Fill the marginals that the gap is computed from, and return H = -Σ μ log(μ / before)."""
     K, entropy = smo.tree.n_labels, splat(0.0)
@@ -172,11 +172,11 @@ def _summarise(smo: Smo, i: int, log_mu: Table, own: Scores, shared: Shared) -> 
 
 @improve_p.register(Smo)
 def _shift_pairs(smo: Smo, p: Marginals, weight: float, visit: Visit) -> float:
-    problem, batch, work = visit.problem, visit.batch, visit.work
+    targets, batch, work = visit.targets, visit.batch, visit.work
     i, tree, pair, A = visit.example, smo.tree, work.pair, batch.shared
     bags, log_mu = bags_of(tree, i), smo.log_mu[smo.starts[i] : smo.starts[i + 1]]
     S, enough = work.initial[: visit.height], _NO_VIOLATION
-    gap = log_partition(tree, i, S, A) - free_energy(p, problem, i, S, A)
+    gap = log_partition(tree, i, S, A) - free_energy(p, targets, i, S, A)
     _normalise(tree, bags, log_mu, smo.before)
     for _ in range(min(2 * tree.n_labels, _MOST_ROUNDS)):
         refresh(visit)
@@ -191,7 +191,7 @@ def _shift_pairs(smo: Smo, p: Marginals, weight: float, visit: Visit) -> float:
             shift(visit, region, weight * s)
             region = next_region(tree, i, len(bags), pair, region.top + 1)
         _normalise(tree, bags, log_mu, smo.before)
-    p.entropy[i] = _summarise(smo, i, log_mu, own_of(p, problem, i), work.shared_probe)
-    take_counts(problem.free, work.shared_probe, p.shared[i])
+    p.entropy[i] = _summarise(smo, i, log_mu, own_of(p, targets, i), work.shared_probe)
+    take_counts(targets.free, work.shared_probe, p.shared[i])
     clear(work.shared_probe)
     return gap

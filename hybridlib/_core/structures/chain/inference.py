@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numerics.jit import ZERO, generic, signed, step
+from ...numerics.jit import ZERO, generic, inlined, signed
 from ...numerics.memory import memory_limit, require_memory
 from ...numerics.simd import (
     LANES,
@@ -81,7 +81,7 @@ def make_trellis(length: int, n_labels: int, free: FreeCells = ALL_FREE) -> Trel
     return Trellis(n_labels, *tables, free)
 
 
-@step
+@inlined
 def lower_row(table: Table, t: int, n_labels: int) -> float:
     """Subtract a row's maximum from it, and return that maximum."""
     peak = row_maximum(table, t, n_labels)
@@ -150,7 +150,7 @@ def _count_edges(work: Trellis, A: Shared, length: int, counts: Counts) -> None:
     take_counts(work.free, edges, counts)
 
 
-@step
+@inlined
 def _forward_scaled(S: Scores, A: Shared, shift: float, work: Trellis) -> float:
     """Return log Z. The last row of ``forward`` ends as that position's marginals."""
     K, forward, factor = work.n_labels, work.forward, work.incoming
@@ -181,7 +181,7 @@ def _forward_scaled(S: Scores, A: Shared, shift: float, work: Trellis) -> float:
     return log_z
 
 
-@step
+@inlined
 def _backward_scaled(A: Shared, work: Trellis, nodes: Scores) -> None:
     """Fill the marginals of all but the last position. Multiply ``incoming`` by the messages."""
     forward, incoming = work.forward, work.incoming
@@ -194,7 +194,7 @@ def _backward_scaled(A: Shared, work: Trellis, nodes: Scores) -> None:
             store(nodes, t - 1, k, load(forward, t - 1, k) * backward)
 
 
-@step
+@inlined
 def forward_logs(S: Scores, A: Shared, work: Trellis) -> float:
     """Return log Z. The last row of ``forward`` ends as that position's marginals."""
     K, forward, incoming, peaks = work[:4]
@@ -222,7 +222,7 @@ def forward_logs(S: Scores, A: Shared, work: Trellis) -> float:
     return log_z + np.log(total(sums))
 
 
-@step
+@inlined
 def _forward(S: Scores, A: Shared, work: Trellis) -> tuple[float, bool]:
     """Return log Σ_y exp f(y), and whether scaled messages sufficed or logs were needed."""
     shift, spread = exponentiate(work, A) if len(S) > 1 else (0.0, 0.0)
@@ -231,7 +231,7 @@ def _forward(S: Scores, A: Shared, work: Trellis) -> tuple[float, bool]:
     return forward_logs(S, A, work), False
 
 
-@step
+@inlined
 def backward_logs(A: Shared, work: Trellis, nodes: Scores, edges: Shared) -> None:
     """Fill the marginals backwards from the last position's, and those of the edges."""
     K, forward, incoming, peaks = work[:4]
@@ -290,7 +290,7 @@ def _count(
             edges[path[t - 1], path[t]] += amount
 
 
-@step
+@inlined
 def trace_back(A: Shared, work: Trellis | Viterbi, stop: int, length: int, path: Labels) -> None:
     """Fill path[:stop] with the best labels that lead to path[stop], or to the chain's end."""
     for t in range(stop - 1, -1, -1):

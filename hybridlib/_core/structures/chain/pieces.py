@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numerics.jit import signed, step
+from ...numerics.jit import inlined, signed
 from ...numerics.simd import Table, padded_zeros
 from ...numerics.tables import add, assign
 from ..protocol import (
@@ -63,7 +63,7 @@ class Pieces(Chains):
         return PinnedTrellis(self.n_labels, super().inference(), self.before, self.last, scores)
 
 
-@step
+@inlined
 def _pin(work: PinnedTrellis, i: int, S: Scores, A: Shared) -> None:
     """Fill the scores with which the piece is a chain of its own."""
     assign(work.scores, 1.0, S)

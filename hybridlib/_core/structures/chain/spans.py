@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numerics.jit import jit, step
+from ...numerics.jit import inlined, jit
 from ...numerics.memory import require_memory
 from ...numerics.simd import Table, padded_copy, padded_zeros
 from .inference import Trellis, backward_logs, forward_logs, make_trellis
@@ -96,7 +96,7 @@ def _search(tables: SpanTables, least: float, spans: np.ndarray, result: np.ndar
     return n
 
 
-@step
+@inlined
 def _marginalise(tables: SpanTables, i: int) -> None:
     """Fill the forward messages and the marginals of chain i."""
     S, work = tables.S[tables.starts[i] : tables.starts[i + 1]], tables.work
@@ -106,7 +106,7 @@ def _marginalise(tables: SpanTables, i: int) -> None:
     backward_logs(tables.A, work, tables.nodes[: len(S)], tables.edges)
 
 
-@step
+@inlined
 def _extend(tables: SpanTables, kind: int, t: int, stop: int, length: int) -> float:
     """Fill mass[t] for spans of this type, from the row after it, and return its sum."""
     mass, total = tables.mass, 0.0
@@ -123,7 +123,7 @@ def _extend(tables: SpanTables, kind: int, t: int, stop: int, length: int) -> fl
     return total
 
 
-@step
+@inlined
 def _opening(tables: SpanTables, t: int) -> float:
     """Return the part of mass[t] whose span starts at t."""
     result = 0.0
@@ -132,7 +132,7 @@ def _opening(tables: SpanTables, t: int) -> float:
     return result
 
 
-@step
+@inlined
 def _carry_back(tables: SpanTables, mass: np.ndarray, t: int, j: int, joined: bool) -> float:
     """Return Σ mass[t, k] P(j at t-1 | k at t), over the k with joins[j, k] == joined."""
     work, result = tables.work, 0.0

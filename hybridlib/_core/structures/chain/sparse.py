@@ -1,11 +1,11 @@
 """Inference on a chain whose transitions are 0 but for some free cells.
 
-exp(A) is then all ones plus a sparse matrix, so a step costs K plus the free cells, and not K².
+exp(A) is then all ones plus a sparse matrix, so a token costs K plus the free cells, and not K².
 """
 
 import numpy as np
 
-from ...numerics.jit import step
+from ...numerics.jit import inlined
 from ...numerics.simd import LANES, exp, keep, load, splat, store, total
 from ...numerics.tables import clear
 from ..protocol import Labels, Scores, decode
@@ -27,7 +27,7 @@ class SparseTrellis(Trellis):
     """Its ``factors`` have one row, with a column for each free cell: A there, or exp(A) - 1."""
 
 
-@step
+@inlined
 def _multiply(
     work: SparseTrellis, A: Shared, side: int, vector: np.ndarray, out: np.ndarray
 ) -> None:
@@ -47,7 +47,7 @@ def _multiply(
                 out[0, k] += vector[0, j] * (np.exp(weight) if weight else 1.0)
 
 
-@step
+@inlined
 def _read_weights(work: SparseTrellis, A: Shared) -> float:
     """Copy the free cells' weights, and return the spread of A."""
     low, high = 0.0, 0.0

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...numerics.jit import jit, step
+from ...numerics.jit import inlined, jit
 from ...numerics.memory import require_memory
 from .elimination import WIDEST, incidence, is_within
 
@@ -133,7 +133,7 @@ def _fill_taken(
         taken[c] = _join(cliques[c], separators, bag, 0, False)
 
 
-@step
+@inlined
 def _join(
     clique: np.ndarray, separators: np.ndarray, bag: np.ndarray, width: int, commit: bool
 ) -> bool:
@@ -156,7 +156,7 @@ def _join(
     return True
 
 
-@step
+@inlined
 def _insert(bag: np.ndarray, size: int, node: int) -> int:
     """Add a node to the ordered set ``bag[:size]``, and return the new size."""
     for j in range(size):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...numerics.jit import ZERO, accessor, signed, step
+from ...numerics.jit import ZERO, accessor, inlined, signed
 from ...numerics.simd import (
     LANES,
     LOWEST,
@@ -87,7 +87,7 @@ def bags_of(tree: JunctionTree, i: int) -> np.ndarray:
     return tree.bags[tree.ranges[i, 0] : tree.ranges[i, 1]]
 
 
-@step
+@inlined
 def _place(tree: JunctionTree, i: int, clique: Record, state: int, label: int) -> tuple[int, int]:
     """Return the row and column of S or A that a clique uses, given the cell of its bag's table."""
     row = tree.maps[clique.map + state, 0] + label * clique.stride
@@ -96,12 +96,12 @@ def _place(tree: JunctionTree, i: int, clique: Record, state: int, label: int) -
     return row, signed(tree.maps[clique.map + state, 1] if clique.stride else label)
 
 
-@step
+@inlined
 def _times(tree: JunctionTree, i: int, clique: Record) -> int:
     return tree.times[tree.clique_starts[i] + clique.number]
 
 
-@step
+@inlined
 def child_state(tree: JunctionTree, child: Record, state: int, label: int) -> int:
     """Return a bag's state, given the cell of its parent's table."""
     return tree.maps[child.map + state, 0] * tree.n_labels + label
@@ -125,7 +125,7 @@ def _clique_cell(tree: JunctionTree, i: int, b: int, c: int, state: int, label: 
     return Cell(tree.own_rows == 0, row, column, _times(tree, i, clique))
 
 
-@step
+@inlined
 def _find_state(tree: JunctionTree, bags: np.ndarray, b: int, labels: Labels) -> int:
     """Note and return a bag's state under a labelling. Its parent's must have been noted."""
     parent, tree.states[b] = bags[b].parent, 0
@@ -134,7 +134,7 @@ def _find_state(tree: JunctionTree, bags: np.ndarray, b: int, labels: Labels) ->
     return tree.states[b]
 
 
-@step
+@inlined
 def fill_tables(tree: JunctionTree, i: int, S: Scores, A: Shared) -> None:
     """Set each cell of each bag's table to the scores of its node and its cliques."""
     K, B = tree.n_labels, S if tree.own_rows else A
@@ -155,7 +155,7 @@ def fill_tables(tree: JunctionTree, i: int, S: Scores, A: Shared) -> None:
                         store(table, state, k, load(table, state, k) + times * load(B, row, k))
 
 
-@step
+@inlined
 def count_tables(tree: JunctionTree, i: int, own: Scores, shared: Shared) -> None:
     """Fill the marginals of the nodes and cliques, given those of the bags in the tables."""
     K, B = tree.n_labels, own if tree.own_rows else shared
@@ -180,7 +180,7 @@ def count_tables(tree: JunctionTree, i: int, own: Scores, shared: Shared) -> Non
                         store(B, row, k, load(B, row, k) + times * load(table, state, k))
 
 
-@step
+@inlined
 def _send(tree: JunctionTree, bags: np.ndarray, bag: Record) -> float:
     """Add a bag's message, less its maximum, to its parent's table. Return that maximum."""
     peak, messages = -np.inf, tree.messages
@@ -236,7 +236,7 @@ def _distribute(
     return log_z
 
 
-@step
+@inlined
 def _trace(tree: JunctionTree, bags: np.ndarray, start: int, labels: Labels) -> None:
     """Give the bags from ``start`` on their best labels, which depend on those before."""
     for b in range(start, len(bags)):
@@ -247,7 +247,7 @@ def _trace(tree: JunctionTree, bags: np.ndarray, start: int, labels: Labels) -> 
         labels[bags[b].node] = best
 
 
-@step
+@inlined
 def max_product(tree: JunctionTree, bags: np.ndarray, labels: Labels) -> float:
     """Fill the labelling whose cells of the tables have the largest sum, and return that sum."""
     best = 0.0
