@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from hybridlib._input.arrays import as_weights
+from hybridlib._input.weights import as_weights
 from hybridlib.tags import Span
 from hybridlib.tags._schemes import (
     SCHEMES,

@@ -1,8 +1,8 @@
 """The penalty on the weights, its soft threshold, and its part of the duality gap.
 
 A dual point gives v = Σ residual·φ / λ. Its weights are v, shrunk towards 0 by a *cut* of l1/λ.
-Other code carries the cuts, one for each row of a table, and hands them to the functions here. Without
-an L1 penalty there are none.
+Other code carries the cuts, one for each row of a table, and hands them to the functions here.
+Without an L1 penalty there are none.
 """
 
 from typing import NamedTuple, Protocol

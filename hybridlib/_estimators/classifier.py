@@ -17,13 +17,13 @@ from .._core.training import TrainingSet
 from .._input.arrays import (
     Matrix,
     as_matrix,
-    as_weights,
     check_finite,
     check_gram,
     check_storage,
 )
 from .._input.labels import check_labels, checked_indices, label_array, require_a_class
 from .._input.lazy import settled
+from .._input.weights import as_weights
 from .base import HybridEstimator
 from .temperature import LogLikelihood
 from .training import PreparedFit

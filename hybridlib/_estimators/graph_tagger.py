@@ -47,7 +47,7 @@ class HybridGraphTagger(StructuredEstimator):
     max_width : int, optional
         A graph that is no wider stays exact. A wider one is *relaxed*, in training and in
         prediction: it is covered by subgraphs of this width, which are made to agree. Its loss and
-        its log Z are then upper bounds, and its labels and marginals are approximate. PreparedFit on
+        its log Z are then upper bounds, and its labels and marginals are approximate. Training on
         a relaxed graph needs kernel="linear". The default, None, relaxes nothing.
 
     Attributes

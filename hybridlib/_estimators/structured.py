@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._core.numerics.memory import require_memory
-from .._input.arrays import Matrix, as_weights, first_outside
+from .._input.arrays import Matrix, first_outside
 from .._input.labels import (
     Labelled,
     check_labels,
@@ -23,6 +23,7 @@ from .._input.labels import (
 )
 from .._input.leaks import warn_if_labels_leak
 from .._input.sequences import Layout, Nouns, PerSequence, Reader, split
+from .._input.weights import as_weights
 from .._storage.parts import Part, parts_of
 from .base import HybridEstimator
 from .lattice import Lattice

@@ -76,7 +76,7 @@ def measure(
 
 @generic
 def improve(loss: Loss, visit: Visit) -> float:
-    """Raise D by changing one example's μ, through the functions of ``visit``. Return its old gap."""
+    """Raise D by changing one example's μ, through ``visit``'s functions. Return its old gap."""
 
 
 @generic

@@ -1,7 +1,7 @@
 # mypy: disable-error-code="empty-body"
 """How rows of features read their scores from a table, and write changes to it.
 
-``steps`` and ``cuts`` (see ``penalty``) have an `value_at` for each column of the rows. With cuts, the
+``steps`` and ``cuts`` (see ``penalty``) have a `value_at` each column of the rows. With cuts, the
 table holds v, and a weight is v shrunk by its cut.
 """
 

@@ -30,7 +30,7 @@ _CLEARLY_NEGATIVE = 0.01  # of a squared norm's terms: more than single precisio
 _TILE = 256  # rows of scores that stay in the first-level cache
 
 
-class _Coupled(NamedTuple):
+class _Band(NamedTuple):
     """Rows of scores that a Gram matrix couples: the nodes', or the same row of each clique."""
 
     cache: RowCache
@@ -67,15 +67,15 @@ class KernelModel(Model):
         self._threads = threads
         self.columns = padded(data.structure.n_labels)
         self.effort = self._heights + data.structure.effort
-        self._coupled: list[_Coupled] = []
+        self._bands: list[_Band] = []
         self._band, self._item = np.zeros((2, n), np.int32)  # of each row of scores
         self._norms, self._total_norm, curvature = np.zeros(n), 0.0, 0.0  # ‖φ(x)‖, and two sums
         for (X, rows, examples, _), kernel in zip(self._parts, kernels):
             counts = np.bincount(examples)
             longest = int(counts.max() * np.sqrt(rows.shape[1]))
             cache = RowCache(kernel, X, cache_size, longest, 1 / len(kernels))
-            self._band[rows] = len(self._coupled) + np.arange(rows.shape[1])
-            self._coupled += [_Coupled(cache, np.ascontiguousarray(own)) for own in rows.T]
+            self._band[rows] = len(self._bands) + np.arange(rows.shape[1])
+            self._bands += [_Band(cache, np.ascontiguousarray(own)) for own in rows.T]
             squares = np.abs(cache.diagonal) + self._constant
             self._item[rows.T], self._norms[rows.T] = np.arange(len(rows)), np.sqrt(squares)
             self._total_norm += c[examples] @ np.sqrt(squares)
@@ -85,9 +85,9 @@ class KernelModel(Model):
         self.metric = np.ones(2 * n + data.structure.shared_rows)
         self.curvature = self.metric * curvature / len(self.metric)
 
-    def _by_band(self, rows: np.ndarray) -> Iterator[tuple[_Coupled, np.ndarray]]:
+    def _by_band(self, rows: np.ndarray) -> Iterator[tuple[_Band, np.ndarray]]:
         """Yield each band with the positions of its own among some rows of scores."""
-        for number, band in enumerate(self._coupled):
+        for number, band in enumerate(self._bands):
             yield band, np.flatnonzero(self._band[rows] == number)
 
     def _add_scores(self, coef: Table, rows: np.ndarray, scores: Table) -> None:
@@ -157,7 +157,7 @@ class KernelModel(Model):
     def batches(self, order: np.ndarray, table: Table, repeats: int) -> Iterator[Batch]:
         # A repeated visit would pay for its kernel rows again, so each example comes once.
         order = order[np.sort(np.unique(order, return_index=True)[1])]
-        size = min(_GROUP_SIZE, self._coupled[0].cache.group_size)
+        size = min(_GROUP_SIZE, self._bands[0].cache.group_size)
         for run in runs(self._heights[order], size):
             group, lengths = order[run], self._heights[order[run]]
             rows, n = np.cumsum(lengths) - lengths, lengths.sum()

@@ -69,7 +69,7 @@ def _version() -> str:
 
 
 _VERSION = _version()
-# Kinds whose functions lie outside the package. That hash would miss their edits, so none is cached.
+# Kinds registered outside the package. That hash would miss their edits, so none is cached.
 _OUTSIDERS: set[str] = set()
 
 
@@ -127,7 +127,7 @@ def inlined(function: F) -> F:
 
 
 def accessor(function: F) -> F:
-    """As `inlined`, for one that returns part of an array. Numba allows that only by pasting it in."""
+    """As `inlined`, for one that returns part of an array, which Numba must paste in."""
     return cast(F, numba.njit(inline="always")(function))
 
 

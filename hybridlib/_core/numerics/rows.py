@@ -27,7 +27,7 @@ def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Ro
 
 
 def collapsed(values: np.ndarray) -> np.ndarray:
-    """Return an array for `value_at`: just one value if all are equal, as indicators' values are."""
+    """Return an array for `value_at`: just one value if all are equal, as indicators' are."""
     return values[:1].copy() if len(values) and values.min() == values.max() else values
 
 

@@ -76,7 +76,7 @@ def _count_expected(
 
 @inlined
 def _best_slot(q: Masses, slot: int, state: int, values: np.ndarray, sign: float) -> int:
-    """Return the slot with this state and the greatest sign·value, in the list from ``value_at``."""
+    """Return the slot with this state and the greatest sign·value, in the list from ``slot``."""
     best = END
     while slot != END:
         is_better = best == END or sign * values[slot] > sign * values[best]
