@@ -181,6 +181,13 @@ def test_miscounted_offsets_are_explained_and_mended(tool, text, start, stop, wo
     assert [text[e.start : e.stop] for e in to_entities(tokenize(text)[1], tags)] == [words]
 
 
+@pytest.mark.parametrize("text", ["two cafés", "un café et pizzas", "Hi\nI want pizzas"])
+def test_a_synonym_that_is_a_stem_is_no_miscount(text):
+    words, offsets = tokenize(text)
+    record = RECORDS["Rasa"](*offsets[-1], words[-1].removesuffix("s"))
+    assert to_tags(offsets, [record])[-1] == "B-LOC"
+
+
 def test_a_file_keeps_its_crlf_if_read_as_the_error_says(tmp_path):
     (tmp_path / "f").write_bytes(b"in\r\nUlm now")
     entities = [RECORDS["Prodigy"](4, 7, "Ulm")]

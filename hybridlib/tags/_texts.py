@@ -26,7 +26,8 @@ def check_words(place: str, words: str, text: str, start: int, stop: int, exact:
 
     Unless `exact`, they may be a synonym, and are refused only if another way to count finds them.
     """
-    if _read_alike(words, text[start:stop]):
+    # A synonym is often a stem, such as "café" for "cafés", which a recount would find by chance.
+    if _read_alike(words, text[start:stop]) or (not exact and words in text[start:stop]):
         return
     causes = (cause for found, cause in _recounts(text, start, stop) if _read_alike(words, found))
     cause = next(causes, None)
