@@ -128,7 +128,7 @@ class ProximalIterate(Iterate):
 
     def _true_v(self) -> Table:
         """Return Σ residual·φ / λ, in the spare table."""
-        _extrapolate(self.table, self._centre, self._pull / self._lam, self._spare)
+        _extrapolate(self.table, self._centre, 1 + self._pull / self._lam, self._spare)
         return self._spare
 
     def steady(self) -> None:
@@ -147,9 +147,7 @@ class ProximalIterate(Iterate):
         model, w = self.model, self.weights
         latest = assemble_bounds(model, self.penalty, w, losses, gaps, self._true_v())
         self._reading = _Reading(latest.primal, gaps, latest.primal - gaps - latest.dual)
-        if (
-            model.data.allowed is not None
-        ):  # P is not convex, so a gap holds only where it is found.
+        if model.data.allowed is not None:  # P is not convex, so no earlier D holds here.
             self.best, self.bounds = w, latest
             return latest.primal
         dual = np.maximum(self.bounds.dual, latest.dual)  # Unlike max, it keeps a NaN.
@@ -173,9 +171,8 @@ class ProximalIterate(Iterate):
         """Start polishing, go on with it or give it up. Return False if it is none of these."""
         shortfall = self.bounds.primal - (reading.primal - reading.gaps)  # the gap, but for slack
         if not self._polishing_passes:
-            if not (
-                reading.slack > _SLACK_TO_POLISH * allowed and self._passes > self._next_polish
-            ):
+            is_worthwhile = reading.slack > _SLACK_TO_POLISH * allowed
+            if not (is_worthwhile and self._passes > self._next_polish):
                 return False
             offset = self._offset(self.weights)
             proximal_term = self.model.inner(offset, offset, self._pull) / 2
@@ -229,7 +226,7 @@ class ProximalIterate(Iterate):
         """Change ρ, and the weights with it: the dual variables and the centre stay."""
         before = self._lam + self._pull
         self._use_rho(rho)
-        _extrapolate(self.table, self._centre, before / (self._lam + self._pull) - 1, self.table)
+        _extrapolate(self.table, self._centre, before / (self._lam + self._pull), self.table)
 
     def _use_rho(self, rho: float) -> None:
         self._rho, self._pull = rho, rho * self.model.metric  # M's diagonal
@@ -240,11 +237,11 @@ class ProximalIterate(Iterate):
 
 @jit
 def _extrapolate(table: Table, origin: Table, factors: np.ndarray, out: Table) -> None:
-    """Set out = table + factor·(table - origin), with a factor for each row."""
+    """Set out = origin + factor·(table - origin), with a factor for each row."""
     for t, factor in enumerate(factors):
         for k in range(0, table.shape[1], LANES):
-            row = load(table, t, k)
-            store(out, t, k, row + factor * (row - load(origin, t, k)))
+            start = load(origin, t, k)
+            store(out, t, k, start + factor * (load(table, t, k) - start))
 
 
 @jit
