@@ -89,5 +89,5 @@ class Monitor:
             f"The fit stopped after {len(self.history)} passes with a relative duality gap of "
             f"{self._relative_gap:.2g}, above tol={self.tol:g}. {advice}",
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=6,
         )

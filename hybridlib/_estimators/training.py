@@ -73,10 +73,11 @@ class PreparedFit:
 
     def fit(self, estimator: Trainable) -> None:
         """Fit the estimator that this was prepared for, whose alpha and lam may have changed."""
+        prepared = self
         if self.data.allowed is not None and not self._can_sum(estimator):
-            return self._completed(estimator).fit(estimator)
-        solution = self._solve(estimator)
-        fitted = self._with_weights(solution.weights) | {
+            prepared = self._completed(estimator)
+        solution = prepared._solve(estimator)
+        fitted = prepared._with_weights(solution.weights) | {
             "objective_": solution.objective,
             "duality_gap_": solution.duality_gap,
             "history_": solution.history,
