@@ -138,7 +138,7 @@ def _write(visit: Visit, cell: Any, amount: float, local: Table, A: Shared) -> N
 def probe(visit: Visit, region: Region) -> tuple[float, float]:
     """Return f(up) - f(down) in a region, and the rate ‖φ(up) - φ(down)‖²/λ at which it falls.
 
-    In the slides' -aΔ² - bΔ, they are -b and 2a.
+    In SMO's -as² - bs they give -b and, times the example's weight, 2a.
     """
     batch, work = visit.batch, visit.work
     (read, write, _), cells = batch.local, work.pair.cells[: region.n_cells]

@@ -1,4 +1,7 @@
-"""SMO for the hinge, after Taskar (2004): the slides' step with g = -(f + Δ) and no entropy."""
+"""SMO for the hinge, after Taskar (2004): the slides' step with g = -(f + Δ) and no entropy.
+
+`weakest`, `next_shift` and `move_mass` are in `masses`, and for the 0/1 cost in `labellings`.
+"""
 
 import numpy as np
 
@@ -37,7 +40,10 @@ def worst_rival(example: Example, S: Scores, A: Shared, spare: Scores) -> float:
 
 @inlined
 def shift_pairs(q: Pool, rounds: int, weight: float, visit: Visit) -> float:
-    """Shift q's mass from the weakest labelling in use to the strongest. Return the old gap."""
+    """Shift q's mass from the weakest labelling in use to the strongest. Return the old gap.
+
+    The example's weight is (1 - α)·cᵢ.
+    """
     targets, work, i = visit.targets, visit.work, visit.example
     example = Example(targets, work.inference, i, work.pair)
     S, A, enough, gap = work.scores[: visit.height], visit.batch.shared, _NO_VIOLATION, 0.0
@@ -55,7 +61,8 @@ def shift_pairs(q: Pool, rounds: int, weight: float, visit: Visit) -> float:
         while region.size:
             gain, rate = probe(visit, region)
             a, b = weight * rate / 2, -(gain + cost)
-            s = np.rint(min(limit, -b / (2 * a)) / QUANTUM) * QUANTUM  # maximises -as² - bs
+            # s maximises -as² - bs, so it is the limit if a = 0. Rounding makes masses sum exactly.
+            s = np.rint(min(limit, -b / (2 * a)) / QUANTUM) * QUANTUM
             if b < 0 and s > 0:
                 shift(visit, region, weight * s)
                 move_mass(q, example, region, s)

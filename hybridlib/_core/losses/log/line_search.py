@@ -54,6 +54,7 @@ def line_search(
     for n in range(TOP + 1, len(kept)):
         least_up = min(least_up, kept[n, UP].mu)
     # Start from the lesser of two answers: without the quadratic term, and without the entropy.
+    # In one bag the first is s / (limit - s) = μ(up) (exp(violation) - 1) / (μ(up) + limit).
     z = log_subtract(violation, 0.0) + least_up - log_add(least_up, log_limit)[0]
     if violation < 2 * a * limit:
         z = min(z, np.log(violation / (2 * a * limit - violation)))

@@ -2,7 +2,7 @@
 
 It follows notebook 02: choose the pair by g(y) = log p(y) - f(y), shift, and measure the entropy.
 p is held as its marginals μ on a junction tree's bags. A bag's row is a state of the nodes that it
-shares with its parent, and `before` is that row's sum. So log p(y) = Σ log(μ / before), over bags.
+shares with its parent, and `before` is that state's marginal. So log p(y) = Σ log(μ / before).
 """
 
 from typing import NamedTuple
@@ -34,7 +34,7 @@ _NO_VIOLATION, _NO_SHIFT = 1e-10, 1e-12  # Less is rounding, in an example and i
 # SMO needs p > 0 everywhere. It starts from the truth with this log mass on each other label,
 # which is too little to show in the weights.
 _LOG_TRACE = -80.0
-_LOG, _SUM = 0, 1  # the rows of `Smo.before`
+_LOG, _SCRATCH = 0, 1  # the rows of `Smo.before`
 
 
 class Smo(NamedTuple):
@@ -43,7 +43,7 @@ class Smo(NamedTuple):
     tree: JunctionTree
     starts: np.ndarray  # each example's first row of log_mu
     log_mu: Table  # state × label, bag after bag
-    before: np.ndarray  # for each row of the example in hand: its _LOG, and a _SUM on the way to it
+    before: np.ndarray  # for each row of the example in hand: its _LOG, and _SCRATCH space
     kept: np.ndarray  # a `KEPT` for each bag of the region in hand, and each side
 
     @classmethod
@@ -90,7 +90,7 @@ def _normalise(tree: JunctionTree, bags: np.ndarray, log_mu: Table, before: np.n
         rows = range(bag.row, bag.row + bag.height)
         above, height = bags[bag.parent].row, bags[bag.parent].height if bag.parent >= 0 else 0
         for row in rows:  # A root's one row sums to 1.
-            before[_LOG, row], before[_SUM, row] = (-np.inf, 0.0) if height else (0.0, 1.0)
+            before[_LOG, row], before[_SCRATCH, row] = (-np.inf, 0.0) if height else (0.0, 1.0)
         for state in range(height):
             for k in range(0, K, LANES):
                 at = bag.row + child_state(tree, bag, state, k)
@@ -100,9 +100,9 @@ def _normalise(tree: JunctionTree, bags: np.ndarray, log_mu: Table, before: np.n
             for k in range(0, K, LANES):
                 at = bag.row + child_state(tree, bag, state, k)
                 cells = exp(load(log_mu, above + state, k) - load(before, _LOG, at))
-                store(before, _SUM, at, load(before, _SUM, at) + keep(cells, K - k, 0.0))
+                store(before, _SCRATCH, at, load(before, _SCRATCH, at) + keep(cells, K - k, 0.0))
         for row in rows:
-            before[_LOG, row] += np.log(before[_SUM, row])
+            before[_LOG, row] += np.log(before[_SCRATCH, row])
             excess = _log_row_sum(log_mu, row, K) - before[_LOG, row]
             for k in range(0, K, LANES):
                 store(log_mu, row, k, load(log_mu, row, k) - excess)
@@ -136,6 +136,8 @@ def _pair_step(
     members, kept, log_limit, violation = pair.members[:size], smo.kept[:size], 0.0, -b
     for m in members:  # s stops at the limit, where the least μ(down) runs out.
         log_limit = min(log_limit, log_mu[_cell(bags, m, pair, DOWN)])
+    # Note the part of each cell that s cannot move, and sum g(down) - g(up), the slope at s = 0.
+    # Both sides have one state in the top bag, so its `before` cancels.
     for n, m in enumerate(members):
         for side, sign in ((UP, -1.0), (DOWN, 1.0)):
             row, k = _cell(bags, m, pair, side)
@@ -172,13 +174,14 @@ def _summarise(smo: Smo, i: int, log_mu: Table, own: Scores, shared: Shared) -> 
 
 @improve_p.register(Smo)
 def _shift_pairs(smo: Smo, p: Marginals, weight: float, visit: Visit) -> float:
+    """Shift pairs in one example, whose weight is α·cᵢ. Return its old gap."""
     targets, batch, work = visit.targets, visit.batch, visit.work
     i, tree, pair, A = visit.example, smo.tree, work.pair, batch.shared
     bags, log_mu = bags_of(tree, i), smo.log_mu[smo.starts[i] : smo.starts[i + 1]]
-    S, enough = work.initial[: visit.height], _NO_VIOLATION
-    gap = log_partition(tree, i, S, A) - free_energy(p, targets, i, S, A)
+    initial, enough = work.initial[: visit.height], _NO_VIOLATION
+    gap = log_partition(tree, i, initial, A) - free_energy(p, targets, i, initial, A)
     _normalise(tree, bags, log_mu, smo.before)
-    for _ in range(min(2 * tree.n_labels, _MOST_ROUNDS)):
+    for _ in range(min(2 * tree.n_labels, _MOST_ROUNDS)):  # A pair mends two labels at a node.
         refresh(visit)
         violation = _choose_pair(smo, i, log_mu, work.scores, A, pair)
         if not violation > enough:  # The KKT conditions: g is the same for every labelling.
