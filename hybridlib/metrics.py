@@ -13,7 +13,6 @@ from hybridlib.tags import Span
 from hybridlib.tags._schemes import (
     SCHEMES,
     Chunk,
-    Unlabelled,
     as_scheme,
     as_sequences,
     find_chunks,
@@ -60,7 +59,7 @@ def span_f1(
         Both sides must count tokens, or both characters. Beside spans from `to_entities`, white
         space at a span's edges is ignored. A true tag of None, or a set, is unlabelled. A true span
         that it could extend is left out, as is a prediction that overlaps that span or has only
-        unlabelled tokens that could be of its type.
+        unlabelled tokens.
     strict : bool, default=False
         Whether to ignore spans whose tags break the scheme. By default every tag but ``O``
         belongs to a span, so that ``I-NP`` after ``O`` opens one.
@@ -175,7 +174,7 @@ def _read(
         if row is None:  # The whole sequence is unlabelled.
             true[i] = predicted[i] = []
     hidden = [hide_unlabelled(row) for row in true]
-    true, unlabelled = [tags for tags, _ in hidden], [tokens for _, tokens in hidden]
+    true, unlabelled = [tags for tags, _ in hidden], [positions for _, positions in hidden]
     if strict and any(unlabelled):
         raise ValueError(
             "y_true has unlabelled tokens, so its spans may be incomplete. Pass strict=False."
@@ -230,7 +229,7 @@ def _listed(spans: list[Any], name: str, text: str) -> Iterator[Extent]:
 
 
 def _drop_unsure(
-    true: _Spans, found: _Spans, chunks: list[Chunk], unlabelled: list[Unlabelled]
+    true: _Spans, found: _Spans, chunks: list[Chunk], unlabelled: list[set[int]]
 ) -> None:
     """Remove the true spans whose ends are unknown, and the predictions that cannot be judged."""
     unsure: list[set[int]] = [set() for _ in true]
@@ -241,8 +240,7 @@ def _drop_unsure(
     for i, spans in enumerate(found):
         for span in list(spans):
             tokens = range(span.start, span.stop)
-            may_be_right = all(unlabelled[i].may_be(t, span.type) for t in tokens)
-            if may_be_right or not unsure[i].isdisjoint(tokens):
+            if unlabelled[i].issuperset(tokens) or not unsure[i].isdisjoint(tokens):
                 spans.remove(span)
 
 

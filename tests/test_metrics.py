@@ -182,7 +182,7 @@ def test_spans_may_overlap_and_a_repeated_one_counts_once():
     assert span_f1(tags("B-X I-X"), [[]]) == 0
 
 
-@pytest.mark.parametrize("unlabelled", [None, {"O", "I-X", "B-Y"}, frozenset({"I-X", "I-Y"})])
+@pytest.mark.parametrize("unlabelled", [None, {"O", "I-X"}, frozenset({"B-X"})])
 @pytest.mark.parametrize(
     ("true", "pred", "counts"),
     [
@@ -214,25 +214,6 @@ def test_a_true_span_counts_if_every_tag_for_the_unlabelled_token_leaves_it_whol
         sure = set.intersection(*(set(get_entities(filled)) for filled in fillings))
         row = span_report([[a, b, None, c, d]], [fillings[2]])["micro avg"]
         assert row["support"] == row["predicted"] == row["correct"] == len(sure)
-
-
-def test_a_true_span_counts_if_every_tag_in_a_set_leaves_it_whole():
-    labels = ["O", "B-X", "I-X", "E-X", "S-X", "I-Y"]
-    for a, b, tag in product(labels, repeat=3):
-        sure = set(get_entities([a, "O", b])) & set(get_entities([a, tag, b]))
-        row = span_report([[a, {"O", tag}, b]], [[a, "O", b]])["micro avg"]
-        assert row["support"] == row["predicted"] == row["correct"] == len(sure)
-
-
-@pytest.mark.parametrize(("last", "f1"), [("O", 1), ("B-NEW", 1), ("B-X", 2 / 3)])
-def test_tags_opened_to_a_new_type_still_score_the_old_ones(last, f1):
-    opened = {"O", "B-NEW", "I-NEW"}
-    assert span_f1([["B-X", opened, opened]], [["B-X", "O", last]]) == pytest.approx(f1)
-
-
-def test_a_set_may_hold_bare_types():
-    true = [["X", {"O", "X"}, "O", "X", {"O", "Y"}]]
-    assert span_report(true, tags("X X O X Y"), scheme="IO")["micro avg"]["predicted"] == 1
 
 
 def test_a_whole_sequence_may_be_unlabelled():

@@ -251,8 +251,7 @@ def test_a_window_labels_only_the_entities_that_it_holds_whole(window, tags):
 
 @pytest.mark.parametrize("unlabelled", [None, {"O", "I-LOC"}, frozenset({"I-LOC"})])
 def test_a_span_that_may_go_on_is_no_entity(unlabelled):
-    tags = ["B-PER", {"O", "I-LOC"}, "B-LOC", unlabelled, "O"]
-    assert triples(to_entities(OFFSETS, tags)) == ENTITIES[:1]
+    assert triples(to_entities(OFFSETS, ["B-PER", "O", "B-LOC", unlabelled, "O"])) == ENTITIES[:1]
 
 
 @pytest.mark.parametrize(

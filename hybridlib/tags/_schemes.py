@@ -33,18 +33,6 @@ _IF_NAN = "Where pandas made NaN of None, use [None if pd.isna(tag) else tag for
 _IF_OTHER = "Give the tags as strings: replace any number by its tag's name."
 
 
-class Unlabelled(dict[int, Any]):
-    """The positions of a sequence that have no one tag, each with its None or its set of tags."""
-
-    def may_be(self, position: int, kind: str, prefixes: str = "BIES") -> bool:
-        """Tell whether a token is unlabelled, and could have this type with one of the prefixes."""
-        labels = self.get(position, ())
-        if labels is None:
-            return True
-        tags = (parse(label) or Tag("I", label) for label in labels)  # It may be a bare type.
-        return any(tag.type == kind and tag.prefix in prefixes for tag in tags)
-
-
 class Chunk(NamedTuple):
     """A span as it was found: where it lies, how it was marked, and what it touches."""
 
@@ -67,11 +55,10 @@ class Chunk(NamedTuple):
         """Tell whether the scheme marks this span as it was marked."""
         return self.prefixes == self.prefixes_in(scheme).translate(AS_IOBES)
 
-    def may_reach(self, unlabelled: Unlabelled) -> bool:
-        """Tell whether an unlabelled token could make this span longer."""
-        if self.prefixes[0] in _CONTINUES and unlabelled.may_be(self.start - 1, self.type, _OPENS):
-            return True
-        return self.prefixes[-1] in _OPENS and unlabelled.may_be(self.stop, self.type, _CONTINUES)
+    def may_reach(self, positions: set[int]) -> bool:
+        """Tell whether other tags at these positions could make this span longer."""
+        leftwards = self.start - 1 in positions and self.prefixes[0] in _CONTINUES
+        return leftwards or (self.stop in positions and self.prefixes[-1] in _OPENS)
 
 
 class TagTable(NamedTuple):
@@ -117,9 +104,9 @@ def as_sequences(y: Iterable[Iterable[Any]], name: str, optional: bool = False) 
     ]
 
 
-def hide_unlabelled(labels: list[Any]) -> tuple[list[Any], Unlabelled]:
-    """Return a sequence's tags with O for each unlabelled token, and those tokens."""
-    unlabelled = Unlabelled((t, v) for t, v in enumerate(labels) if isinstance(v, _UNLABELLED))
+def hide_unlabelled(labels: list[Any]) -> tuple[list[Any], set[int]]:
+    """Return a sequence's tags with O for each unlabelled token, and those tokens' positions."""
+    unlabelled = {t for t, label in enumerate(labels) if isinstance(label, _UNLABELLED)}
     return ["O" if t in unlabelled else label for t, label in enumerate(labels)], unlabelled
 
 
