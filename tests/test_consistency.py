@@ -19,7 +19,7 @@ def cvxpy_scores(D, alpha):
     f = cp.Variable(len(D))
     hinges = cp.hstack([cp.max(f + cost) for cost in 1 - np.eye(len(D))])
     risk = alpha * cp.log_sum_exp(f) + (1 - alpha) * D @ hinges - D @ f
-    problem = cp.Targets(cp.Minimize(risk), [cp.sum(f) == 0])
+    problem = cp.Problem(cp.Minimize(risk), [cp.sum(f) == 0])
     problem.solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, max_step_fraction=0.8)
     return f.value - f.value.max()
 

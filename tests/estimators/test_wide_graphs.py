@@ -137,7 +137,7 @@ def bound(tagger, graph, known):
     delta = cp.Variable((len(held), one_hot[0].size))
     tilted = f + delta @ one_hot.reshape(len(one_hot), -1).T
     total = cp.sum(cp.log_sum_exp(tilted, axis=1)) + cp.sum_squares(delta) / 200
-    value = cp.Targets(cp.Minimize(total / len(held)), [delta.sum(axis=0) == 0]).solve(cp.CLARABEL)
+    value = cp.Problem(cp.Minimize(total / len(held)), [delta.sum(axis=0) == 0]).solve(cp.CLARABEL)
     return value, np.tensordot(softmax(tilted.value, axis=1).mean(axis=0), one_hot, 1)
 
 

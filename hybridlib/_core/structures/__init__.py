@@ -1,1 +1,1 @@
-"""How an example's labels depend on each other: inference, and how the hinge's q is held."""
+"""How an example's labels depend on each other, and inference on them."""

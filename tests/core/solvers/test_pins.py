@@ -77,7 +77,7 @@ def optimum(alpha=1, lam=1, l1=0, pairs="all"):
         constraints.append(W[unseen] == 0)
     w = cp.vstack([W, A])
     cost += lam / 2 * cp.sum_squares(w) + l1 * cp.sum(cp.abs(w))
-    program = cp.Targets(cp.Minimize(cost), constraints)
+    program = cp.Problem(cp.Minimize(cost), constraints)
     return program.solve(cp.CLARABEL, canon_backend="SCIPY", max_step_fraction=0.8)
 
 
