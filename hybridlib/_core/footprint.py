@@ -4,7 +4,7 @@ import numpy as np
 
 from .models.kernel import KernelModel
 from .models.seen import SeenModel
-from .numerics.memory import require_memory
+from .numerics.memory import memory_limit, require_memory
 from .numerics.simd import padded
 from .solvers.protocol import Objective
 from .solvers.proximal import Damping
@@ -34,6 +34,24 @@ def require_room_to_prepare(data: TrainingSet) -> None:
 
 def require_room_to_solve(objective: Objective, solver: str, is_warm: bool) -> None:
     """Refuse a solve whose model, tables, scratch space and dual variables would not fit."""
+    data, n_examples = objective.model.data, len(objective.targets.lengths)
+    require_memory(
+        _peak(objective, solver, 2 if is_warm else 1, n_examples),
+        f"Fitting {len(data.y)} tokens with {data.X.shape[1]} features and "
+        f"{data.structure.n_labels} labels",
+        'For a linear tagger or classifier, set pairs="seen". Or use fewer labels, examples or '
+        "features (see min_freq), a smaller cache_size with a kernel, or a larger lam with "
+        'solver="auto".',
+    )
+
+
+def has_room_for_examples(objective: Objective, n_examples: int) -> bool:
+    """Tell whether a warm block solve would fit, if the tokens were cut into this many examples."""
+    return _peak(objective, "block", 2, n_examples) <= memory_limit()
+
+
+def _peak(objective: Objective, solver: str, copies: int, n_examples: int) -> float:
+    """Return the bytes of a solve that holds this many copies of the dual variables."""
     model, targets, loss, penalty, _ = objective
     data, structure, width = model.data, model.data.structure, padded(targets.n_labels)
     if solver in ("cg", "lbfgs"):
@@ -41,7 +59,7 @@ def require_room_to_solve(objective: Objective, solver: str, is_warm: bool) -> N
     else:
         tables = _PROXIMAL if Damping(model, loss.smoothness, penalty.lam).needed else _ASCENT
         tables += (0 if penalty.is_smooth else 1) + (0 if loss.smoothness else _STRETCH)
-        n_duals = _dual_values(objective, solver) * (2 if is_warm else 1)
+        n_duals = copies * _dual_values(objective, solver, n_examples)
     if isinstance(model, KernelModel):
         n_bytes = _CACHE_OVERHEAD * sum(cache.rows.nbytes for cache in model.caches)
     else:
@@ -49,22 +67,15 @@ def require_room_to_solve(objective: Objective, solver: str, is_warm: bool) -> N
         tables += _SEEN_INDEX if isinstance(model, SeenModel) else 1  # or the fitted weights
     scratch = _OWN_SCRATCH * data.heights.max() + _SHARED_SCRATCH * structure.shared_rows
     n_values = width * float(scratch + len(targets.y)) + tables * len(model.metric) * model.columns
-    require_memory(
-        n_bytes + 8 * (n_values + n_duals),
-        f"Fitting {len(data.y)} tokens with {data.X.shape[1]} features and "
-        f"{structure.n_labels} labels",
-        'For a linear tagger or classifier, set pairs="seen". Or use fewer labels, examples or '
-        "features (see min_freq), a smaller cache_size with a kernel, or a larger lam with "
-        'solver="auto".',
-    )
+    return n_bytes + 8 * (n_values + n_duals)
 
 
-def _dual_values(objective: Objective, solver: str) -> float:
+def _dual_values(objective: Objective, solver: str, n_examples: int) -> float:
     """Return how many numbers the dual variables take at the start."""
     structure, smoothness = objective.model.data.structure, objective.loss.smoothness
     K, n_rows = structure.n_labels, structure.starts[-1]
     counts = np.prod(structure.free.counts_shape(structure.shared_rows, K), dtype=float)
-    p = padded(K) * n_rows + len(structure.lengths) * counts
+    p = padded(K) * n_rows + n_examples * counts
     if solver == "smo":  # It keeps a table for each bag.
         is_graph = isinstance(structure, Graphs)
         p += padded(K) * (structure.effort.sum() if is_graph else n_rows * structure.shared_rows)

@@ -13,9 +13,11 @@ import copy
 import numpy as np
 
 from ..certificate import Gauge
+from ..footprint import has_room_for_examples
 from ..labelled import Targets, truth_of
 from ..losses.hinge.pool import END, NEXT, SOURCE
 from ..losses.log.block import Block
+from ..losses.log.incomplete import IncompleteLoss
 from ..losses.protocol import Loss, Method, State
 from ..models.coupling import Coupling, read_scores
 from ..models.features import FeatureModel
@@ -65,7 +67,9 @@ def _has_long_chains(objective: Objective) -> bool:
     if not (isinstance(model, FeatureModel) and isinstance(model.data.structure, Chains)):
         return False
     is_long = np.average(targets.lengths, weights=targets.lengths) >= _LONG
-    return is_long and targets.decomposes and loss.smoothness > 0 and not objective.is_tall
+    is_slow = is_long and loss.smoothness > 0 and not objective.is_tall
+    n_pieces = len(targets.y) // _STRETCH + len(targets.lengths)
+    return is_slow and targets.decomposes and has_room_for_examples(objective, n_pieces)
 
 
 def _cut(objective: Objective, pins: np.ndarray) -> Objective:
@@ -87,6 +91,8 @@ class _WholeGauge(Gauge):
 
     def measure(self, loss: Loss, w: Table) -> np.ndarray:
         measured = super().measure(loss, w)
+        if isinstance(loss, IncompleteLoss):  # A complete piece does not make a complete chain.
+            loss = loss._replace(is_complete=np.zeros_like(loss.is_complete))
         # The dual variables are the pieces', so the whole chains' gaps mean nothing.
         self.excess = self._whole.measure(loss, w)[0].sum() - measured[0].sum()
         return measured + self.excess / measured.shape[1]

@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from sklearn.base import clone
 
 from hybridlib import HybridTagger
+from hybridlib._core import footprint
 from hybridlib._core.solvers import pins
 from hybridlib.selection import hybrid_path
 
@@ -149,6 +150,22 @@ def test_incomplete_labels_reach_the_same_stationary_point(are_bad, request):
     assert tagger.objective_ == pytest.approx(objective(tagger, X, y))
     best = HybridTagger(solver="lbfgs", tol=1e-8).fit(X, y, WEIGHTS).objective_
     assert tagger.objective_ == pytest.approx(best, rel=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("passes", [1, 5, 1000])
+def test_a_chain_is_incomplete_even_if_its_first_piece_is_not(passes, badly_pinned):
+    X, y = documents()
+    y = [[None if t > 100 and t % 3 else k for t, k in enumerate(row)] for row in y]
+    tagger = HybridTagger(max_iter=passes).fit(X, y, WEIGHTS)
+    assert tagger.objective_ == pytest.approx(objective(tagger, X, y))
+
+
+def test_chains_stay_whole_if_their_pieces_would_not_fit(monkeypatch):
+    monkeypatch.setattr(footprint, "memory_limit", lambda: 1e4)
+    tagger = HybridTagger().fit(*documents(), WEIGHTS)
+    assert "pins" not in tagger._state
+    assert_certified(tagger, optimum())
 
 
 def test_a_warm_start_resumes_pieces_or_joins_them():
