@@ -259,13 +259,14 @@ class StructuredEstimator(HybridEstimator):
         rows, labels, _, place = tokens.labelled()
         check_labels(labels, place)
         refuse_missing_marks(labels, place)
-        has_none = not np.bincount(rows, minlength=lengths.sum()).all()
+        has_weight = np.repeat(weights > 0, lengths)
+        has_none = not np.bincount(rows, minlength=len(has_weight))[has_weight].all()
         features, encoder = tokens.learnt(weights)
         if not features.shape[0]:
             raise ValueError(
                 f"X has no {unit}s to train on: its {example}s are empty, unlabelled or weigh 0."
             )
-        is_kept = np.repeat(weights > 0, lengths)[rows]
+        is_kept = has_weight[rows]
         rows, labels = tokens.positions().searchsorted(rows[is_kept]), [*compress(labels, is_kept)]
         classes = label_array(sorted(dict.fromkeys(labels)))
         indices = label_indices(labels, classes)
@@ -299,4 +300,6 @@ def _truth(rows: np.ndarray, labels: np.ndarray, n: int) -> tuple[np.ndarray, np
     allowed = np.zeros((n, labels.max() + 1), bool)
     allowed[rows, labels] = True
     allowed[~allowed.any(axis=1)] = True
+    if allowed.all() and allowed.shape[1] > 1:
+        raise ValueError("y allows every label at every position, so there is nothing to learn.")
     return allowed.argmax(axis=1).astype(labels.dtype), allowed

@@ -267,6 +267,11 @@ def test_an_empty_set_and_labels_that_leave_no_labelling_are_refused():
         tagger.predict(X, [None, [{"O"}, {"I-X"}]])
 
 
+def test_sets_that_rule_nothing_out_are_refused():
+    with pytest.raises(ValueError, match="nothing to learn"):
+        HybridTagger().fit([np.eye(2)], [[{"a", "b"}, None]])
+
+
 def test_what_needs_whole_labels_refuses_incomplete_ones():
     with pytest.raises(ValueError, match=r"incomplete labels.* not convex"):
         reference.solve(HybridTagger(), NUMERIC, y)
@@ -280,6 +285,7 @@ def test_chunk_tags_with_none_need_an_o():
         HybridTagger().fit(X, [["B-PER", None, "B-LOC"]])
     for middle in ("O", {"B-PER", "B-LOC"}):  # the two pieces of advice
         HybridTagger().fit(X, [["B-PER", middle, "B-LOC"]])
+    HybridTagger().fit(X * 2, [["B-PER"] * 3, ["B-PER", None, None]], sample_weight=[1, 0])
     assert HybridTagger().fit(X, [["B", None, "E"]]).classes_.tolist() == ["B", "E"]
 
 

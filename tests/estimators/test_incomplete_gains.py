@@ -87,3 +87,11 @@ def test_a_fit_converges_when_every_o_beside_a_span_is_hidden(conll2000, lam):
     ]
     tagger = HybridTagger(lam=lam, constraints="bio").fit(X, partial)
     assert tagger.n_iter_ < 200
+
+
+def test_a_fit_converges_with_a_tenth_of_the_labels_and_a_small_lam(conll2000):
+    X = [token_features([word for word, _ in s]) for s in conll2000.X_train[:200]]
+    rng = np.random.default_rng(0)
+    y = [hidden(np.array(tags), rng.random(len(tags)) < 0.1) for tags in conll2000.y_train[:200]]
+    dual, primal = (HybridTagger(lam=0.01, solver=s).fit(X, y) for s in ("block", "lbfgs"))
+    assert dual.objective_ == pytest.approx(primal.objective_, rel=0.05)

@@ -74,7 +74,8 @@ def ascend(
             schedule.note(gaps.sum())
             if iterate.may_drift and monitor.would_stop(iterate.bounds):
                 iterate.audit(gauge, loss)
-                monitor.revise(iterate.bounds)
+                if objective.is_convex:  # Otherwise the weights are the last, and not the best.
+                    monitor.revise(iterate.bounds)
         if monitor.record(iterate.bounds) or gauge.excess > _MOSTLY * iterate.bounds.gap:
             return iterate.best, loss.saved()
         iterate.advance(monitor.tol)

@@ -36,6 +36,8 @@ _PASSES_PER_CENTRE, _MILD_DAMPING = 2, 50
 _RHO_TOLERANCE = 1.5  # ρ changes only by more than this factor, since new steps take time to set.
 _STRONG_DAMPING, _FASTEST_FALL = 10, 10  # While M is this many times λ, ρ falls by this at most.
 _DRIFTING_DAMPING = 1e3  # Rounding in the table counts M/λ times over in the dual point's weights.
+# A P that is not convex may swing for ever, so each rise by this factor strengthens the damping.
+_RISE, _TIGHTENING = 1.01, 1.1
 
 _SLACK_TO_POLISH = 30  # times the gap that is allowed
 _POLISHING_FALL, _MOST_POLISHING_PASSES = 2, 60
@@ -68,6 +70,10 @@ class Damping:
 
     def _response(self, rho: float) -> float:
         return np.sum(self._curvature / (self._lam + rho * self._metric)) / self.tokens
+
+    def tighten(self) -> None:
+        """Shorten the steps from now on."""
+        self._aim /= _TIGHTENING
 
     def is_mild(self, rho: float) -> bool:
         """Return whether a single pass makes enough headway on each proximal problem."""
@@ -148,6 +154,8 @@ class ProximalIterate(Iterate):
         latest = assemble_bounds(model, self.penalty, w, losses, gaps, self._true_v())
         self._reading = _Reading(latest.primal, gaps, latest.primal - gaps - latest.dual)
         if model.data.allowed is not None:  # P is not convex, so no earlier D holds here.
+            if latest.primal > _RISE * self.bounds.primal:
+                self._damping.tighten()
             self.best, self.bounds = w, latest
             return latest.primal
         dual = np.maximum(self.bounds.dual, latest.dual)  # Unlike max, it keeps a NaN.
