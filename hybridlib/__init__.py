@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hybridlib._storage import legacy as _legacy
 
 __all__ = ["HybridClassifier", "HybridGraphTagger", "HybridTagger", "load"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Each name is imported when it is first used, so that `conll`, `tags` and `text` load without
 # Numba, SciPy or scikit-learn. Pickles record these names, so one may move but must never go.

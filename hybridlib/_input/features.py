@@ -103,7 +103,9 @@ class Encoding:
         familiar = self._encoder._index.templates
         templates = self._sample.templates()
         foreign = [template for template in templates if template not in familiar]
-        return share < _NEXT_TO_NONE or len(foreign) > _MANY_FOREIGN * len(templates)
+        only_adds = familiar <= set(templates)  # Further templates change no score.
+        is_mostly_other = len(foreign) > _MANY_FOREIGN * len(templates) and not only_adds
+        return share < _NEXT_TO_NONE or is_mostly_other
 
     def _frequent(
         self, X: sparse.csr_array, weights: np.ndarray

@@ -236,6 +236,12 @@ def test_other_templates_get_a_warning_and_new_words_do_not(trained, served, rec
     assert ["training saw only" in str(w.message) for w in recwarn] == [True] * (trained != served)
 
 
+def test_further_templates_get_no_warning(recwarn):
+    encoder = learn_features(DESCRIPTIONS["token"](sentence(0)), np.ones(200), 1)[1]
+    encode(encoder, token_features(*map(list, zip(*sentence(1)))))
+    assert not recwarn
+
+
 def test_without_the_gil_compiled_code_reads_no_object(monkeypatch):
     tokens = [{"w": "a", "x": 2.0}, ["w:a", "b"]]
     monkeypatch.setattr(sys, "_is_gil_enabled", lambda: False, raising=False)
