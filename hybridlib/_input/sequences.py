@@ -83,12 +83,12 @@ class Reader:
 
     def add(self, sequence: Any, drop: bool = False) -> int:
         """Read one sequence, and return its length. Training drops one that has no label."""
-        for labels in islice(self._unread_y, 1):
-            self._y.append(labels)
-            drop |= all(label is None for label in labels or ())
         i, nouns = len(self.given.starts) - 1, self.given.nouns
         item = _read_sequence(sequence, i, nouns)
         length, width = (len(item), None) if isinstance(item, list) else item.shape
+        for labels in islice(self._unread_y, 1):
+            self._y.append(labels)
+            drop |= all(label is None for label in labels or ())
         self.given.starts.append(self.given.starts[-1] + length)
         self.kept.starts.append(self.kept.starts[-1] + (0 if drop else length))
         if length and not self._source:

@@ -191,9 +191,10 @@ def test_a_generator_may_refill_its_array_of_cliques():
     assert_allclose(streamed.log_probability(refilled(X), y), listed.log_probability(X, y))
 
 
-def test_a_clique_with_an_unlabelled_node_adds_no_feature():
-    graph = np.eye(3), [(0, 1), (1, 2)], [["kept"], ["gone"]]
-    assert HybridGraphTagger().fit([graph], [[0, 1, None]]).clique_vocabulary_ == {"kept": 0}
+def test_a_graph_with_no_label_adds_no_feature():
+    X = [(np.eye(3), [(0, 1), (1, 2)], [["whole"], [name]]) for name in ("partial", "gone")]
+    tagger = HybridGraphTagger().fit(X, [[0, 1, None], [None] * 3])
+    assert tagger.clique_vocabulary_ == {"whole": 0, "partial": 1}
 
 
 def test_a_grid_s_directions_have_features_of_their_own():

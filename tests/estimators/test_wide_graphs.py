@@ -118,11 +118,10 @@ def test_graphs_within_the_width_give_the_exact_model(kernel):
     assert_array_equal(np.vstack(capped.predict_proba(X)), np.vstack(exact.predict_proba(X)))
 
 
-def test_weights_repeat_graphs_and_unlabelled_nodes_are_left_out():
+def test_weights_repeat_graphs_and_unlabelled_graphs_are_left_out():
     X, y = make(scored=False)
-    padded = np.vstack([X[0].nodes, [9, 9]]), [*SQUARE, (4, 0), (4, 3)]
-    labels = [[], y[2], [*y[0], None], y[3]]
-    weighted = tight().fit([([], []), X[2], padded, X[3]], labels, [1, 0, 2, 1])
+    labels = [[], y[2], y[0], None, y[3]]
+    weighted = tight().fit([([], []), X[2], X[0], X[1], X[3]], labels, [1, 0, 2, 1, 1])
     repeated = tight().fit([X[0], X[0], X[3]], [y[0], y[0], y[3]])
     assert weighted.objective_ == pytest.approx(repeated.objective_, rel=1e-5)
 

@@ -332,10 +332,10 @@ def test_huge_features_that_occur_once_are_refused():
 
 @pytest.mark.parametrize(("flips", "lam", "hands_over"), [(0.2, 1, False), (0, 1e-7, True)])
 def test_auto_tries_lbfgs_on_tall_data_and_hands_over(flips, lam, hands_over, monkeypatch):
-    rng, ascend, calls = np.random.default_rng(0), solve.ascend, []
+    rng, ascend, calls = np.random.default_rng(0), solve.ascend_in_pieces, []
     X = rng.normal(size=(2000, 3))
     y = (X[:, 0] > 0) ^ (rng.random(2000) < flips)
-    monkeypatch.setattr(solve, "ascend", lambda *given: calls.append(1) or ascend(*given))
+    monkeypatch.setattr(solve, "ascend_in_pieces", lambda *given: calls.append(1) or ascend(*given))
     monkeypatch.setattr(solve, "_QUICK_STEPS", 10)
     fit = HybridClassifier(1, lam, fit_intercept=False).fit(X, y)
     w = logistic_regression(X, y, 2 / lam).coef_[0]
