@@ -30,14 +30,14 @@ _UNBALANCED_LIMIT = 0.1  # A loss with kinks wants this limit instead of 1, unle
 _SMOOTH_AIM = 0.5  # Once damping is needed, a smooth loss does best at this share of the limit.
 _LOG_RHO_RANGE, _LOG_RHO_ERROR = 700, 0.05
 
-# The centre moves after this many passes, or after each where the damping is mild: the loss is
-# smooth, M shortens the steps by less than this factor, and the gaps have always fallen.
+# Damping is mild if the loss is smooth and M shortens the steps by less than this factor. The
+# centre moves after this many passes, or after each while it is mild and the gaps keep falling.
 _PASSES_PER_CENTRE, _MILD_DAMPING = 2, 50
 _RHO_TOLERANCE = 1.5  # ρ changes only by more than this factor, since new steps take time to set.
 _STRONG_DAMPING, _FASTEST_FALL = 10, 10  # While M is this many times λ, ρ falls by this at most.
 _DRIFTING_DAMPING = 1e3  # Rounding in the table counts M/λ times over in the dual point's weights.
 # A P that is not convex may swing for ever, so each rise by this factor strengthens the damping.
-_RISE, _TIGHTENING = 1.01, 1.1
+_RISE, _TIGHTENING = 1.001, 1.2
 
 _SLACK_TO_POLISH = 30  # times the gap that is allowed
 _POLISHING_FALL, _MOST_POLISHING_PASSES = 2, 60
@@ -114,7 +114,7 @@ class ProximalIterate(Iterate):
         """Begin about a centre, where the objective is roughly ``guess``."""
         self._damping, self._centre, self._lam = damping, centre, penalty.lam
         self._rho = damping.rho(_FIRST_LOSS * damping.tokens if guess is None else guess)
-        self._spare, self._may_be_mild = zero_table(model), True
+        self._spare, self._gaps_have_fallen = zero_table(model), True
         self._reading: _Reading | None = None  # if this pass was measured
         self._passes = self._momentum = self._polishing_passes = 0
         self._next_polish, self._previous_primal = 0.0, np.inf
@@ -138,11 +138,13 @@ class ProximalIterate(Iterate):
         return self._spare
 
     def steady(self) -> None:
-        self._is_mild = self._may_be_mild = False
+        self._gaps_have_fallen = False
 
     def wants_measuring(self, gaps: float, allowed: float) -> bool:
-        """Unless the damping is mild, momentum and polishing steer by the measurements."""
-        if self._polishing_passes or not self._is_mild:
+        """Strong damping steers by every pass's P, and wary momentum by the one before a move."""
+        will_move = (self._passes + 1) % _PASSES_PER_CENTRE == 0
+        is_wary = will_move and not self._gaps_have_fallen
+        if self._polishing_passes or is_wary or not self._is_mild:
             return True
         if gaps > allowed:
             return False
@@ -160,18 +162,26 @@ class ProximalIterate(Iterate):
             return latest.primal
         dual = np.maximum(self.bounds.dual, latest.dual)  # Unlike max, it keeps a NaN.
         if self.best is w or latest.primal < self.bounds.primal:
-            # Under mild damping the latest weights are as good as the best, and need no copy.
-            is_mild = self._is_mild and not self._polishing_passes
-            self.best, self.bounds = w if is_mild else w.copy(), latest
+            self._keep(w)
+            self.bounds = latest
         self.bounds = self.bounds._replace(dual=dual)
         return latest.primal
+
+    def _keep(self, w: Table) -> None:
+        """Make these the best weights. A copy is needed only if later ones may be much worse."""
+        if not self._polishing_passes and (self._is_mild or self._passes < _PASSES_PER_CENTRE):
+            self.best = w
+        elif self.best is w:
+            self.best = w.copy()
+        else:
+            self.best[:] = w
 
     def advance(self, tol: float) -> None:
         self._passes += 1
         reading, self._reading = self._reading, None
         if reading and self._polish(reading, tol * self.bounds.primal):
             return
-        if self._is_mild or self._passes % _PASSES_PER_CENTRE == 0:
+        if (self._is_mild and self._gaps_have_fallen) or self._passes % _PASSES_PER_CENTRE == 0:
             self._follow(reading)
             self._adapt_rho()
 
@@ -238,7 +248,7 @@ class ProximalIterate(Iterate):
 
     def _use_rho(self, rho: float) -> None:
         self._rho, self._pull = rho, rho * self.model.metric  # M's diagonal
-        self._is_mild = self._may_be_mild and self._damping.is_mild(rho)
+        self._is_mild = self._damping.is_mild(rho)
         self.may_drift |= bool(np.any(self._pull > _DRIFTING_DAMPING * self._lam))
         self._set_steps(1 / (self._lam + self._pull))
 
